@@ -71,6 +71,10 @@ INLINE void transpose_pieces(vec *v) {
 }
 
 #if SIMD_AVX512
+/* Keeps a value in a register of its own. GCC would merge taking it from a wider vector with a masked store, into an
+ * instruction that faults on an inaccessible page even where the mask is clear. */
+#define SEPARATE(value) __asm__("" : "+v"(value))
+
 /* A load waits for any recent store whose vector it overlaps, masked or not. So short pieces use short vectors. */
 #define IS_SHORT(count) (__builtin_constant_p(count) && (count) * REAL_BYTES <= 16)
 
@@ -83,12 +87,33 @@ INLINE piece load_short(const char *address, int bytes) {
 
 INLINE void store_short(char *address, piece p, int bytes) {
     __m128 low = _mm256_castps256_ps128((__m256)p);
+    if (bytes == 12) SEPARATE(low);
     if (bytes == 4) put(address, low[0]);
     else if (bytes == 8) _mm_storel_epi64((__m128i *)address, (__m128i)low);
     else if (bytes == 12) _mm_mask_storeu_ps(address, 7, low);
     else _mm_storeu_ps((float *)address, low);
 }
 #endif
+
+/* The values in `bits` alone are touched. */
+INLINE piece load_piece_some(const char *address, unsigned bits) {
+#if SIMD_AVX512
+    return BY_DTYPE(_mm256_maskz_loadu_ps, _mm256_maskz_loadu_pd)(bits, address);
+#else
+    piece p = {0};
+    UNROLLED for (int j = 0; j < PIECE; j++) if (bits >> j & 1) LANE(p, j) = get(address + j * REAL_BYTES);
+    return p;
+#endif
+}
+
+INLINE void store_piece_some(char *address, piece p, unsigned bits) {
+#if SIMD_AVX512
+    SEPARATE(p);
+    BY_DTYPE(_mm256_mask_storeu_ps, _mm256_mask_storeu_pd)(address, bits, p);
+#else
+    UNROLLED for (int j = 0; j < PIECE; j++) if (bits >> j & 1) put(address + j * REAL_BYTES, LANE(p, j));
+#endif
+}
 
 /* The first `count` values alone are touched; `count` may lie outside 0 … PIECE. */
 INLINE piece load_piece(const char *address, ptrdiff_t count) {
@@ -98,7 +123,7 @@ INLINE piece load_piece(const char *address, ptrdiff_t count) {
     } else if (count > 0) {
 #if SIMD_AVX512
         if (IS_SHORT(count)) return load_short(address, count * REAL_BYTES);
-        p = BY_DTYPE(_mm256_maskz_loadu_ps, _mm256_maskz_loadu_pd)((1u << count) - 1, address);
+        p = load_piece_some(address, (1u << count) - 1);
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) LANE(p, j) = get(address + j * REAL_BYTES);
 #endif
@@ -112,7 +137,7 @@ INLINE void store_piece(char *address, piece p, ptrdiff_t count) {
     } else if (count > 0) {
 #if SIMD_AVX512
         if (IS_SHORT(count)) store_short(address, p, count * REAL_BYTES);
-        else BY_DTYPE(_mm256_mask_storeu_ps, _mm256_mask_storeu_pd)(address, (1u << count) - 1, p);
+        else store_piece_some(address, p, (1u << count) - 1);
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) put(address + j * REAL_BYTES, LANE(p, j));
 #endif
@@ -167,6 +192,23 @@ INLINE void scatter_pieces(const vec *v, char *const *rows, ptrdiff_t offset, in
     transpose_pieces(joined);
     UNROLLED for (int r = 0; r < LANES; r++)
         store_piece(rows[r] + offset, r < PIECE ? LOW(joined[r]) : HIGH(joined[r % PIECE]), VALUES_IN_ROW(r));
+}
+
+/* The same, for the values that have a bit in their row's mask. A run of RANK rows shares a mask. */
+#define RANK 4
+#define RANKS ((LANES + RANK - 1) / RANK)
+
+INLINE void gather_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
+    UNROLLED for (int r = 0; r < PIECE; r++)
+        v[r] = JOIN(load_piece_some(rows[r] + offset, masks[r / RANK]),
+                    load_piece_some(rows[r + PIECE] + offset, masks[(r + PIECE) / RANK]));
+    transpose_pieces(v);
+}
+
+INLINE void scatter_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
+    transpose_pieces(v);
+    UNROLLED for (int r = 0; r < LANES; r++)
+        store_piece_some(rows[r] + offset, r < PIECE ? LOW(v[r]) : HIGH(v[r % PIECE]), masks[r / RANK]);
 }
 
 #endif

@@ -1,0 +1,63 @@
+"""No call touches memory beyond its arrays, not even under a vector mask: here that memory is inaccessible."""
+
+import ctypes
+import mmap
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+from support import builders, reference
+from support import rules as rule_support
+from support.checks import assert_factor, assert_vectors
+
+import cholup
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+
+SHAPES = [(batch, dim) for batch in [1, 16] for dim in [*range(1, 20), 32, 35]] + [(2, 109), (2, 128), (1, 237)]
+
+
+def fenced(values, at_end):
+    """A copy of ``values`` that ends just before an inaccessible page, or starts just after one."""
+    page = mmap.PAGESIZE
+    room = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in [0, page + room]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
+    start = page + room - values.nbytes if at_end else page
+    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    array[...] = values
+    return array
+
+
+@pytest.fixture(params=[True, False], ids=["at-end", "at-start"])
+def fence(request):
+    return partial(fenced, at_end=request.param)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_factors(cpu_backend, dtype, rng, fence, lower):
+    def oriented(factors):
+        return factors if lower else factors.mT
+
+    for batch, dim in SHAPES:
+        L, x = builders.problem(rng, batch, dim, dtype)
+        for weight in [1.0, -1.0]:
+            expected = reference.updated(L, x, weight)
+            for call, samples in [(cholup.update, x), (cholup.update_many, np.stack([x / 2] * 4, axis=1))]:
+                held, out = fence(oriented(L)), fence(np.zeros_like(L))
+                for target in [out, held]:
+                    call(held, fence(samples), weight=weight, lower=lower, out=target)
+                    assert_factor(oriented(target), expected)
+        solved = cholup.solve_vec(fence(oriented(L)), fence(x), lower=lower)
+        assert_vectors(solved, reference.solves(L, x)["solve_vec"])
+
+
+@pytest.mark.parametrize("rule", rule_support.RULES)
+def test_weights(cpu_backend, dtype, rng, fence, rule):
+    for n_post, n_pre in [(3, 1), (33, 3), (5, 21), (3, 101)]:
+        case = rule_support.problem(rng, rule, (), n_post, n_pre, dtype)
+        arguments = {name: fence(value) if isinstance(value, np.ndarray) else value for name, value in case.items()}
+        result = rule_support.call(rule, "in-place", arguments, out=arguments["weights"])
+        rule_support.assert_step(result, rule, case, "in-place")
