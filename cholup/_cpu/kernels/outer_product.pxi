@@ -9,8 +9,13 @@ cdef enum Shrinking:
 
 cdef enum:
     LONGEST_FLAT_LINE = 3 * LANES
-    SHORTEST_ALIGNED_LINE = 12 * LANES
-    WEIGHTS_AHEAD = 8192  # bytes; enough to cover the latency of main memory at its full rate
+    BANDS = 4
+    SHORTEST_JOINED_LINE = 5 * LANES
+    # In bytes:
+    SHORTEST_BAND = 1 << 16
+    CACHED_WEIGHTS = 12 << 20  # up to here, prefetching costs more than it gains
+    BANDED_WEIGHTS = 32 << 20
+    WEIGHTS_AHEAD = 8192  # enough to cover the latency of main memory at its full rate
 
 
 cdef struct Lines:
@@ -18,10 +23,11 @@ cdef struct Lines:
     char* target
     Py_ssize_t source_line, source_step, target_line, target_step
     Py_ssize_t count, length
-    # Contiguous, and padded with zeros to whole vectors.
-    const real* per_line
-    const real* along
-    const real* shrink
+    # Contiguous, padded with zeros to whole vectors, and followed by room for one more.
+    real* per_line
+    real* along
+    real* shrink
+    Py_ssize_t total_bytes  # of all the call's weights
 
 
 cdef inline vec learn(vec w, vec a, vec b, vec c, Shrinking shrinking, bint adds) noexcept nogil:
@@ -37,25 +43,15 @@ cdef inline vec learn_at(const Lines* m, Py_ssize_t at, vec a, vec c, Shrinking 
                  load(<char*> m.shrink + at) if shrinking == SHRINK_ALONG else c, shrinking, adds)
 
 
-cdef inline void learn_wide(Lines m, Shrinking shrinking, bint adds, bint aligns) noexcept nogil:
+cdef inline void learn_wide(Lines m, Shrinking shrinking, bint adds) noexcept nogil:
     # Contiguous lines of a vector or more. The last vector overlaps the one before, so both are read before either is
-    # stored; reading it any earlier would break the stream. The first overlaps too, if those between them are aligned.
+    # stored; reading it any earlier would break the stream.
     cdef Py_ssize_t n, at, last = (m.length - LANES) * REAL_BYTES
-    cdef vec a, c = splat(0), head = splat(0), tail
-    cdef int _
+    cdef vec a, c = splat(0), tail
     for n in range(m.count):
-        a = splat(m.per_line[n])
+        a, at = splat(m.per_line[n]), 0
         if shrinking == SHRINK_PER_LINE:
             c = splat(m.shrink[n])
-        at = 0
-        if aligns:
-            head = learn_at(&m, 0, a, c, shrinking, adds)
-            at = VECTOR_BYTES - (<size_t> m.target & (VECTOR_BYTES - REAL_BYTES))
-        while aligns and at + CACHE_LINE <= last:
-            prefetch_far(m.source + at + WEIGHTS_AHEAD)
-            for _ in range(CACHE_LINE // VECTOR_BYTES):
-                store(m.target + at, learn_at(&m, at, a, c, shrinking, adds))
-                at += VECTOR_BYTES
         while at + VECTOR_BYTES <= last:
             prefetch_far(m.source + at + WEIGHTS_AHEAD)
             store(m.target + at, learn_at(&m, at, a, c, shrinking, adds))
@@ -65,10 +61,74 @@ cdef inline void learn_wide(Lines m, Shrinking shrinking, bint adds, bint aligns
             prefetch_far(m.source + at + WEIGHTS_AHEAD)
             store(m.target + at, learn_at(&m, at, a, c, shrinking, adds))
         prefetch_far(m.source + last + WEIGHTS_AHEAD)
-        if aligns:
-            store(m.target, head)
         store(m.target + last, tail)
         m.source, m.target = m.source + m.source_line, m.target + m.target_line
+
+
+cdef inline void learn_in_bands(const Lines* m, int bands, Py_ssize_t i, const vec* a, const vec* c, unsigned lanes,
+                                Shrinking shrinking, bint adds) noexcept nogil:
+    # One vector of each band. All are loaded first: a load that is whole pages from a store would wait for it.
+    cdef Py_ssize_t at = i * REAL_BYTES, gap = m.count * m.target_line
+    cdef vec b = load_strided(<char*> m.along + at, REAL_BYTES, lanes)
+    cdef vec w[BANDS]
+    cdef int j
+    for j in range(bands):
+        w[j] = pinned(load_strided(m.source + at + j * gap, REAL_BYTES, lanes)) if adds or shrinking else b
+    for j in range(bands):
+        store_strided(m.target + at + j * gap, REAL_BYTES,
+                      learn(w[j], a[j], b, load(m.shrink + i) if shrinking == SHRINK_ALONG else c[j], shrinking, adds),
+                      lanes)
+
+
+cdef inline void take_line(const Lines* m, int bands, Py_ssize_t n, vec* a, vec* c, lanemask lanes,
+                           Shrinking shrinking) noexcept nogil:
+    cdef int j
+    for j in range(bands):
+        a[j] = choose(lanes, splat(m.per_line[j * m.count + n]), a[j])
+        if shrinking == SHRINK_PER_LINE:
+            c[j] = choose(lanes, splat(m.shrink[j * m.count + n]), c[j])
+
+
+cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds) noexcept nogil:
+    # Lines of a vector or more with no gaps are one run of aligned vectors, some of which span two lines. There are
+    # `bands` such runs of m.count lines, one after another.
+    cdef Py_ssize_t n, i = (-<size_t> m.target & (VECTOR_BYTES - 1)) // REAL_BYTES
+    cdef vec a[BANDS]
+    cdef vec c[BANDS]
+    cdef int j
+    for j in range(bands):
+        a[j] = c[j] = splat(0)
+    store(m.along + m.length, load(m.along))
+    if shrinking == SHRINK_ALONG:
+        store(m.shrink + m.length, load(m.shrink))
+    take_line(&m, bands, 0, a, c, mask_of(ALL_LANES), shrinking)
+    learn_in_bands(&m, bands, 0, a, c, first_lanes(i), shrinking, adds)
+    for n in range(1, m.count + 1):
+        while i <= m.length - LANES:
+            learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
+            i += LANES
+        if n == m.count:
+            break
+        take_line(&m, bands, n, a, c, mask_of(ALL_LANES << (m.length - i)), shrinking)
+        learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
+        take_line(&m, bands, n, a, c, mask_of(ALL_LANES), shrinking)
+        m.source, m.target, i = m.source + m.target_line, m.target + m.target_line, i + LANES - m.length
+    learn_in_bands(&m, bands, i, a, c, first_lanes(m.length - i), shrinking, adds)
+
+
+cdef inline void learn_banded(Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
+    # A long `along` drops out of the first-level cache, and fetching it again holds up main memory. So it serves
+    # several lines at once: far apart, or the hardware would not follow them, and aligned alike. Leaves the rest in m.
+    cdef Lines band = m[0]
+    band.count = m.count // BANDS
+    while band.count * m.length % LANES:
+        band.count -= 1
+    if band.count * m.target_line < SHORTEST_BAND:
+        return
+    learn_joined(band, BANDS, shrinking, adds)
+    cdef Py_ssize_t done = BANDS * band.count
+    m.source, m.target, m.per_line = m.source + done * m.target_line, m.target + done * m.target_line, m.per_line + done
+    m.shrink, m.count = m.shrink + (done if shrinking == SHRINK_PER_LINE else 0), m.count - done
 
 
 cdef inline void learn_strided(Lines m, Py_ssize_t first, Shrinking shrinking, bint adds) noexcept nogil:
@@ -117,26 +177,28 @@ cdef inline void learn_flat(Lines m, Shrinking shrinking, bint adds) noexcept no
     learn_strided(m, m.count // LANES * LANES, shrinking, adds)
 
 
-cdef inline void learn_by_layout(const Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_by_layout(Lines m, Shrinking shrinking, bint adds) noexcept nogil:
     cdef bint contiguous = m.length == 1 or m.source_step == m.target_step == REAL_BYTES
-    if (contiguous and m.length <= LONGEST_FLAT_LINE and m.length % LANES and m.count >= 2 * LANES
-            and m.source_line == m.target_line == m.length * REAL_BYTES):
-        learn_flat(m[0], shrinking, adds)
-    elif contiguous and m.length >= SHORTEST_ALIGNED_LINE:
-        learn_wide(m[0], shrinking, adds, True)
+    cdef bint gapless = contiguous and m.source_line == m.target_line == m.length * REAL_BYTES
+    if gapless and m.length <= LONGEST_FLAT_LINE and m.length % LANES and m.count >= 2 * LANES:
+        learn_flat(m, shrinking, adds)
+    elif gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes <= CACHED_WEIGHTS:
+        learn_joined(m, 1, shrinking, adds)
     elif contiguous and m.length >= LANES:
-        learn_wide(m[0], shrinking, adds, False)
+        if gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes >= BANDED_WEIGHTS:
+            learn_banded(&m, shrinking, adds)
+        learn_wide(m, shrinking, adds)
     else:
-        learn_strided(m[0], 0, shrinking, adds)
+        learn_strided(m, 0, shrinking, adds)
 
 
 cdef inline void learn_by_shrinking(const Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
     if shrinking == NO_SHRINKING:
-        learn_by_layout(m, NO_SHRINKING, adds)
+        learn_by_layout(m[0], NO_SHRINKING, adds)
     elif shrinking == SHRINK_PER_LINE:
-        learn_by_layout(m, SHRINK_PER_LINE, adds)
+        learn_by_layout(m[0], SHRINK_PER_LINE, adds)
     else:
-        learn_by_layout(m, SHRINK_ALONG, adds)
+        learn_by_layout(m[0], SHRINK_ALONG, adds)
 
 
 cdef void learn_lines(const Lines* m, Shrinking shrinking, bint adds) noexcept nogil:

@@ -24,7 +24,7 @@ cdef struct RuleJob:
     Operand mask
     signed char* status
     const Py_ssize_t* bounds  # each group's first row, and then the number of rows
-    Py_ssize_t groups, rows, columns
+    Py_ssize_t groups, rows, columns, total_bytes
 
 
 cdef struct Blocks:
@@ -99,7 +99,7 @@ cdef inline void prelude(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, 
 
 cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_ssize_t first, Py_ssize_t rows,
                      vec* u) noexcept nogil:
-    cdef vec* c = u + blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME))
+    cdef vec* c = u + blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME)) + 1
     cdef vec* v = c + (c - u)
     cdef const Operand* source = &job.source
     cdef const Operand* target = &job.target
@@ -114,11 +114,11 @@ cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_s
         v[block] = read_block(pre, block)
     if job.rows > 1 and (job.columns == 1 or llabs(target.row_step) < llabs(target.step)):
         lines = Lines(old, new, source.step, source.row_step, target.step, target.row_step, job.columns, rows,
-                      <real*> v, <real*> u, <real*> c)
+                      <real*> v, <real*> u, <real*> c, job.total_bytes)
         learn_lines(&lines, SHRINK_ALONG if shrinks else NO_SHRINKING, job.adds)
     else:
         lines = Lines(old, new, source.row_step, source.step, target.row_step, target.step, rows, job.columns,
-                      <real*> u, <real*> v, <real*> c)
+                      <real*> u, <real*> v, <real*> c, job.total_bytes)
         learn_lines(&lines, SHRINK_PER_LINE if shrinks else NO_SHRINKING, job.adds)
 
 
@@ -166,6 +166,7 @@ def learn_rule(int form, bint adds, source, cnp.ndarray target, pre, post, other
     read_operand(&job.mask, mask, &batch)
     job.form, job.adds, job.status = <Form> form, adds, <signed char*> cnp.PyArray_DATA(status)
     job.rows, job.columns = cnp.PyArray_DIM(target, batch.ndim), cnp.PyArray_DIM(target, batch.ndim + 1)
+    job.total_bytes = cnp.PyArray_NBYTES(target)
     cdef Py_ssize_t one_group[2]
     one_group[0], one_group[1] = 0, job.rows
     job.bounds, job.groups = one_group, 1
@@ -176,5 +177,5 @@ def learn_rule(int form, bint adds, source, cnp.ndarray target, pre, post, other
     if job.columns:
         run(apply_rule, &job, batch.size * job.rows, rows_together(&job.target),
             0.2 + (job.columns + 1) * REAL_BYTES / 25.0 + 50.0 / max(job.rows, 1),
-            (2 * blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME)) + blocks_in(job.columns)) * VECTOR_BYTES,
+            (2 * blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME)) + blocks_in(job.columns) + 3) * VECTOR_BYTES,
             True, job.rows)
