@@ -57,6 +57,26 @@ def test_items_whole_pages_apart(backend, dtype, rng, batch, dim, lower):
     assert_same_bits(result[[0, 12]], L[[0, 12]])
 
 
+@pytest.mark.parametrize(("dim", "room"), [(16, 32), (21, 32), (32, 32), (47, 64), (64, 64), (125, 128)])
+@pytest.mark.parametrize("lower", [True, False])
+def test_an_item_has_the_same_bits_at_any_alignment_and_beside_any_others(cpu_backend, dtype, rng, dim, room, lower):
+    """Full groups of items that lie pages apart are staggered, and long columns are taken in aligned vectors."""
+    L, x = builders.problem(rng, 35, dim, dtype)
+    decay, inside = rng.uniform(0.5, 1, 35).astype(dtype), np.tri(dim, dtype=bool)
+    results = []
+    for offset, masks in [(0, [None]), (4, [None]), (7, [None]), (15, np.eye(3, dtype=bool)[:, np.arange(35) % 3])]:
+        memory = np.full(35 * room * room + offset, np.nan, dtype)
+        out = memory[offset:].reshape(35, room, room)[:, :dim, :dim]
+        factors = out if lower else out.mT
+        np.copyto(factors, L, where=inside)
+        for mask in masks:
+            cholup.update(out, x, decay=decay, mask=mask, lower=lower, out=out)
+        assert np.count_nonzero(~np.isnan(memory)) == 35 * inside.sum()
+        results.append(np.tril(factors))
+        assert_same_bits(results[-1], results[0])
+    assert_factor(results[0], reference.updated(L, x, decay=decay))
+
+
 @pytest.mark.parametrize(("batch", "dim"), [(0, 3), ((2, 0), 3), (0, 150), (40, 0), ((), 0), (0, 0)])
 def test_empty(hold, batch, dim):
     L = builders.identities(batch, dim)

@@ -7,6 +7,7 @@ cdef enum:
     WIDEST = VECTOR_BYTES // 64
     LARGEST_UPDATE_ACROSS = 60
     LARGEST_UPDATE_TRANSPOSED = 140 - 40 * WIDEST  # where tiles would have to transpose too
+    SMALLEST_STAGGERED = 16
     LARGEST_MANY_ACROSS = 80
     LARGEST_SOLVE_ACROSS = 176 - 48 * WIDEST
     # Rank-1 updates and solves would like more than these; rank-k updates and `index` less.
@@ -46,13 +47,20 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
 cdef int cache_ways = first_cache_ways()
 
 
-cdef inline int items_side_by_side(const Stack* stack, bint across) noexcept nogil:
+cdef inline int items_side_by_side(const Stack* stack, bint briefly) noexcept nogil:
     # Items that lie whole pages apart compete for the same sets of the first-level cache. Idle lanes cost less than
-    # more items than a set holds. Across items each line is soon done with, so there a whole group may fill a set.
+    # more items than a set holds. If each line is needed only briefly, a whole group may fill a set.
     # Leaving more than half of the lanes idle never pays.
-    if stack.interleaved or stack.axes.stride[0] % 4096 or (across and LANES <= cache_ways):
+    if stack.interleaved or stack.axes.stride[0] % 4096 or (briefly and LANES <= cache_ways):
         return LANES
     return min(<int> LANES, max(<int> LANES // 2, cache_ways - 2))
+
+
+cdef inline bint staggers(const Stack* stack) noexcept nogil:
+    # Sixteen such items do better a few lines apart than with idle lanes, if the lines that this adds are few enough.
+    cdef const Factor* f = &stack.first
+    return (LANES > 8 and stack.axes.stride[0] % 4096 == 0 and f.shrink == 0 and f.dim >= SMALLEST_STAGGERED
+            and REAL_BYTES in (f.down, f.across))
 
 
 cdef inline double rank_k_time(Py_ssize_t elements, Py_ssize_t rows) noexcept nogil:

@@ -12,7 +12,7 @@ from libc.float cimport DBL_MIN, FLT_MIN  # no-cython-lint
 from libc.limits cimport INT_MAX  # no-cython-lint
 from libc.math cimport NAN, isfinite, sqrt  # no-cython-lint
 from libc.stdlib cimport llabs  # no-cython-lint
-from libc.string cimport memcpy, memset  # no-cython-lint
+from libc.string cimport memcpy, memmove, memset  # no-cython-lint
 
 cnp.import_array()
 

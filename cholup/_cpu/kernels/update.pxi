@@ -23,9 +23,15 @@ cdef void align_to_items(const UpdateJob* job, Py_ssize_t* start, Py_ssize_t* st
         stop[0] += 1
 
 
+cdef inline int group_width(const UpdateJob* job) noexcept nogil:
+    cdef bint only_removes = is_shared(&job.weight) and get(job.weight.data) < 0
+    return LANES if staggers(&job.stack) and not only_removes else items_side_by_side(&job.stack, True)
+
+
 include "update_pieces.pxi"
 include "update_lanes.pxi"
 include "update_tiles.pxi"
+include "update_squads.pxi"
 
 
 cdef struct UpdatePlan:
@@ -42,7 +48,7 @@ cdef inline UpdatePlan plan_update(const UpdateJob* job) noexcept nogil:
         return UpdatePlan(update_flights, LANES * flight_size(job), rank_one_time(stack, True),
                           update_flights_scratch(job))
     if update_goes_across(stack):
-        return UpdatePlan(update_groups, items_side_by_side(stack, True), rank_one_time(stack, True),
+        return UpdatePlan(update_groups, group_width(job), rank_one_time(stack, True),
                           update_groups_scratch(job))
     cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger squad
     return UpdatePlan(update_tiles, min(<Py_ssize_t> squad_size(job), share), rank_one_time(stack, False),

@@ -1,8 +1,15 @@
 # Adds weight to a group of factors that are not interleaved, a lane each, where they lie. Each piece of a row or column
 # is transposed, rotated and transposed back in registers, so memory is touched once and pivots hide behind that work.
+#
+# Items that lie whole pages apart would compete for the same sets of the first-level cache, so they are staggered: each
+# rank of lanes keeps a line behind the one before. Rank q acts as if its factors began with q rows and columns of
+# zeros, and ended with as many as the last rank needs. Those rotate nothing, and are masked off from memory.
 
 cdef enum Spacing:
-    CONTIGUOUS  # a piece is PIECE values of a line; otherwise it is one
+    # A piece is PIECE values of a line:
+    CONTIGUOUS
+    STAGGERED
+    # A piece is one value:
     ADJACENT  # the items' values lie side by side
     SCATTERED
 
@@ -16,17 +23,33 @@ cdef struct Pieces:
     Rotation* rotation  # that of the column
     vec* x  # that of the row
     vec fade
+    # If staggered: which line this is, and how far along it, counting the zeros; and the size without them.
+    Py_ssize_t line, position, dim
+
+
+cdef inline unsigned stored_values(const Pieces* p, int rank, bint by_rows) noexcept nogil:
+    # Which of a staggered rank's next values are not among its zeros.
+    if not 0 <= p.line - rank < p.dim:
+        return 0
+    if by_rows:
+        return ALL_LANES << (0 if p.position else rank)
+    return first_lanes(p.dim + rank - p.position)
 
 
 cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, Spacing spacing) noexcept nogil:
     # The next `count` values. A pivot is the last of its row, and the first of its column.
     cdef vec values[PIECE]
+    cdef unsigned masks[RANKS]
     cdef int j
     count = min(count, <int> PIECE)
     for j in range(PIECE):
         values[j] = splat(0)
     if spacing == CONTIGUOUS:
         gather_pieces(values, in_memory(p.corners), p.at, LANES, count, 0)
+    elif spacing == STAGGERED:
+        for j in range(RANKS):
+            masks[j] = stored_values(p, j, by_rows) & first_lanes(count)
+        gather_some(values, in_memory(p.corners), p.at, masks)
     else:
         values[0] = load(p.corners[0] + p.at) if spacing == ADJACENT else gather_one(p.corners, p.at)
     if has_pivot and not by_rows:
@@ -37,11 +60,13 @@ cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, 
         values[count - 1] = absorb(p.rotation + count - 1, values[count - 1], p.x[0], p.fade, mask_of(ALL_LANES))
     if spacing == CONTIGUOUS:
         scatter_pieces(values, in_memory(p.corners), p.at, max(p.used, PIECE), count, 0)
+    elif spacing == STAGGERED:
+        scatter_some(values, in_memory(p.corners), p.at, masks)
     elif spacing == ADJACENT:
         store(p.corners[0] + p.at, values[0])
     else:
         scatter_one(values[0], p.corners, p.at, p.used)
-    p.at += count * p.step
+    p.at, p.position = p.at + count * p.step, p.position + count
     p.rotation += count if by_rows else 0
     p.x += 0 if by_rows else count
 
@@ -49,7 +74,7 @@ cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, 
 cdef inline void turn_last_piece(Pieces* p, Py_ssize_t count, bint has_pivot, bint by_rows,
                                  Spacing spacing) noexcept nogil:
     # With a constant count the piece stays in registers, and unused shuffles are compiled away.
-    if PIECE == 1 or spacing != CONTIGUOUS or count == 1:
+    if PIECE == 1 or spacing >= ADJACENT or count == 1:
         turn_piece(p, 1, has_pivot, by_rows, spacing)
     elif PIECE == 2 or count == 2:
         turn_piece(p, 2, has_pivot, by_rows, spacing)
@@ -67,32 +92,59 @@ cdef inline void turn_last_piece(Pieces* p, Py_ssize_t count, bint has_pivot, bi
         turn_piece(p, 8, has_pivot, by_rows, spacing)
 
 
+cdef inline bint has_no_zeros(const Pieces* p, bint by_rows) noexcept nogil:
+    return RANKS - 1 <= p.line < p.dim and (p.position > 0 if by_rows else p.position + PIECE <= p.dim)
+
+
 cdef inline void add_lines(Factor f, char** corners, int used, vec* x, vec fade, Rotation* rotations, Stream* stream,
                            bint by_rows, Spacing spacing) noexcept nogil:
     # The short piece of a line is its last: a load that overlapped the gap in a masked store would wait for it.
-    cdef int width = PIECE if spacing == CONTIGUOUS else 1
-    cdef Py_ssize_t n, left
+    cdef int width = 1 if spacing >= ADJACENT else PIECE
+    cdef Py_ssize_t n, left, lines = f.dim + (RANKS - 1 if spacing == STAGGERED else 0)
     cdef Rotation rotation
     cdef vec rest
     cdef Pieces p
-    for n in range(f.dim):
+    for n in range(lines):
         fetch(stream, 1)
         if by_rows:
             left, rest = n + 1, x[n]
-            p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade)
+            p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade, n, 0, f.dim)
         else:
-            left = f.dim - n
-            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade)
+            left = lines - n
+            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade, n, n, f.dim)
             turn_last_piece(&p, left, True, False, spacing)
             rotations[n], left = rotation, left - width
         while left > (width if by_rows else width - 1):
             fetch(stream, 1)
-            turn_piece(&p, width, False, by_rows, spacing)
+            if spacing == STAGGERED and has_no_zeros(&p, by_rows):
+                turn_piece(&p, width, False, by_rows, CONTIGUOUS)
+            else:
+                turn_piece(&p, width, False, by_rows, spacing)
             left -= width
         if left > 0:
             if not by_rows:
                 fetch(stream, 1)
             turn_last_piece(&p, left, by_rows, by_rows, spacing)
+
+
+cdef void add_staggered(const Factor* f, char** corners, vec* x, const vec* fade, Rotation* rotations,
+                        Stream* stream) noexcept nogil:
+    # For LANES distinct items. Changes `corners`, and needs RANKS − 1 more entries in x and `rotations`.
+    cdef Py_ssize_t n
+    cdef vec entry
+    cdef int r, rank
+    for r in range(LANES):
+        corners[r] -= r // RANK * (f.down + f.across)
+    for n in range(f.dim + RANKS - 2, -1, -1):
+        entry = splat(0)
+        for rank in range(RANKS):
+            if 0 <= n - rank < f.dim:
+                entry = choose(mask_of(first_lanes(RANK) << rank * RANK), x[n - rank], entry)
+        x[n] = entry
+    if access_of(f) == BY_ROWS:
+        add_lines(f[0], corners, LANES, x, fade[0], rotations, stream, True, STAGGERED)
+    else:
+        add_lines(f[0], corners, LANES, x, fade[0], rotations, stream, False, STAGGERED)
 
 
 cdef void add_pieces(const Factor* f, char** corners, int used, vec* x, const vec* fade, Rotation* rotations,

@@ -1,24 +1,13 @@
-# Rank-1 changes of few or large factors. Finding a rotation is slow, and takes one lane, so a squad of factors finds
-# theirs together.
+# Rank-1 changes with the vectors inside one factor.
 
 cdef enum:
     COLUMNS = PIECE - PIECE // 8 * 4  # a tile's, and four at most
-    SQUAD_BYTES = 200_000  # a round of `add_tiles` and the next, which is prefetched, fit a second-level cache
 
 
 cdef struct Turns:
     real* rotations  # every column's, as four scalars in the order of a Rotation's fields
     vec* x  # what they act on
     Stream* stream
-
-
-cdef inline int squad_size(const UpdateJob* job) noexcept nogil:
-    cdef Py_ssize_t strip = (job.stack.first.dim + 1) * VECTOR_BYTES
-    return <int> max(1, min(<Py_ssize_t> items_side_by_side(&job.stack, False), SQUAD_BYTES // strip, job.count))
-
-
-cdef inline Py_ssize_t update_tiles_scratch(const UpdateJob* job) noexcept nogil:
-    return squad_size(job) * 5 * blocks_in(job.stack.first.dim) * VECTOR_BYTES
 
 
 cdef inline void remember(real* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
@@ -67,36 +56,36 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
     turns.x[block] = x
 
 
+cdef inline void turn_rows(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
+                           Py_ssize_t ahead) noexcept nogil:
+    # Those lanes of one block, in a few contiguous columns whose rotations are in registers.
+    cdef vec entries[COLUMNS]
+    cdef vec rest = pinned(x[block]) if lanes == ALL_LANES else choose(mask_of(lanes), x[block], splat(0))
+    cdef Py_ssize_t at = block * VECTOR_BYTES
+    cdef int j
+    for j in range(COLUMNS):
+        if ahead:
+            prefetch_far(columns[j] + at + ahead + (VECTOR_BYTES - 1))
+        entries[j] = pinned(load_strided(columns[j] + at, REAL_BYTES, lanes))
+    for j in range(COLUMNS):
+        store_some(columns[j] + at, turn(&rotations[j], entries[j], &rest), lanes)
+    x[block] = rest
+
+
 cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
                               Py_ssize_t k) noexcept nogil:
-    # A few contiguous columns from k on, with their rotations kept in registers on the way down.
     cdef Rotation rotations[COLUMNS]
     cdef char* columns[COLUMNS]
-    cdef Py_ssize_t block, at, whole = min(<Py_ssize_t> (<size_t> f.dim // LANES), stop_block), ahead = f.ahead
-    cdef vec* blocks = turns.x
-    cdef vec x
-    cdef vec entries[COLUMNS]
-    cdef unsigned lanes
+    cdef Py_ssize_t block, whole = min(<Py_ssize_t> (<size_t> f.dim // LANES), stop_block), ahead = f.ahead
+    cdef vec* x = turns.x
     cdef int j
     for j in range(COLUMNS):
         rotations[j] = recall(turns.rotations, k + j)
         columns[j] = columns[j - 1] + f.across - f.shrink * (k + j) if j else element(f, 0, k)
     for block in range(first_block, whole):
-        x, at = pinned(blocks[block]), block * VECTOR_BYTES
-        for j in range(COLUMNS):
-            if ahead:
-                prefetch_far(columns[j] + at + ahead + (VECTOR_BYTES - 1))
-            entries[j] = pinned(load(columns[j] + at))
-        for j in range(COLUMNS):
-            store(columns[j] + at, turn(&rotations[j], entries[j], &x))
-        blocks[block] = x
+        turn_rows(rotations, columns, block, x, ALL_LANES, ahead)
     if first_block <= whole < stop_block:
-        x, at, lanes = blocks[whole], whole * VECTOR_BYTES, first_lanes(f.dim - whole * LANES)
-        for j in range(COLUMNS):
-            entries[j] = load_some(columns[j] + at, lanes)
-        for j in range(COLUMNS):
-            store_some(columns[j] + at, turn(&rotations[j], entries[j], &x), lanes)
-        blocks[whole] = x
+        turn_rows(rotations, columns, whole, x, (<unsigned> 1 << (f.dim & (LANES - 1))) - 1, 0)
 
 
 cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
@@ -108,7 +97,6 @@ cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first
             turn_tile(turns.rotations, turns.x + n, f, n, k, CAREFULLY, False)
     elif first_block < stop_block:
         for n in range(PIECE // COLUMNS):
-            fetch(turns.stream, stop_block - first_block)
             turn_columns(turns, f, first_block, stop_block, k + n * COLUMNS)
 
 
@@ -158,65 +146,6 @@ cdef void add_long_columns(Member* alone) noexcept nogil:
         turn_down(&alone.turns, &alone.f, block + 1, min(block + 2, blocks), t * PIECE)
 
 
-cdef void absorb_blocks(const Member* squad, int count, Py_ssize_t block) noexcept nogil:
-    # The members' diagonal blocks are a group of small factors.
-    cdef char* corners[LANES]
-    cdef char* vectors[LANES]
-    cdef char* tables[LANES]
-    cdef real fades[LANES]
-    cdef vec x[LANES]
-    cdef Rotation rotations[LANES]
-    cdef Factor f = squad.f
-    cdef Py_ssize_t first = block * LANES, corner = element(&f, first, first) - f.data
-    cdef const Member* member
-    cdef int r
-    for r in range(LANES):
-        member = squad + min(r, count - 1)
-        corners[r], fades[r] = member.f.data + corner, member.fade
-        vectors[r], tables[r] = <char*> (member.turns.x + block), <char*> member.turns.rotations
-    cdef vec fade = load(fades)
-    f.dim, f.across = min(f.dim - first, <Py_ssize_t> LANES), f.across - f.shrink * first
-    gather_line(Line(<char*> x, VECTOR_BYTES, 0), vectors, 0, REAL_BYTES, LANES)
-    add_pieces(&f, corners, count, x, &fade, rotations, squad.turns.stream)
-    scatter_line(Line(<char*> rotations, VECTOR_BYTES, 0), tables, 4 * first * REAL_BYTES, REAL_BYTES, 4 * f.dim, count)
-
-
-cdef inline void stream_block(Stream* stream, char** corners, const Member* squad, int count, Py_ssize_t block,
-                              Py_ssize_t steps) noexcept nogil:
-    # What `add_tiles` touches in its round for this block.
-    cdef Patch patch = patch_of(&squad.f, block * LANES, min((block + 1) * LANES, squad.f.dim))
-    cdef int g
-    for g in range(count):
-        corners[g] = squad[g].f.data
-    begin_stream(stream, patch, corners, count, steps)
-
-
-cdef void add_tiles(const Member* squad, int count, const Member* upcoming, int upcoming_count) noexcept nogil:
-    # Each round takes a block of rows up to the diagonal, or as many columns from there down.
-    cdef Py_ssize_t block, t, blocks = blocks_in(squad.f.dim)
-    cdef bint by_rows = rows_first(&squad.f)
-    cdef char* corners[LANES]
-    cdef Py_ssize_t steps
-    cdef int g
-    for block in range(blocks):
-        steps = pieces_in(LANES) + count * (block * TILES_PER_BLOCK if by_rows
-                                            else (blocks - 1 - block) * (LANES // COLUMNS))
-        if count > 1 and block + 1 < blocks:
-            stream_block(squad.turns.stream, corners, squad, count, block + 1, steps)
-        elif count > 1 and upcoming_count:
-            stream_block(squad.turns.stream, corners, upcoming, upcoming_count, 0, steps)
-        for g in range(count if by_rows else 0):
-            turn_along(&squad[g].turns, &squad[g].f, block)
-        if count > 1:
-            absorb_blocks(squad, count, block)
-        for g in range(count):
-            for t in range(block * TILES_PER_BLOCK, tiles_in_block(&squad.f, block)):
-                if count == 1:
-                    absorb_tile(squad, block, t * PIECE, 0)
-                if not by_rows:
-                    turn_down(&squad[g].turns, &squad[g].f, block + 1, blocks, t * PIECE)
-
-
 cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
     # Returns whether the factor stays positive definite; if not, it is untouched.
     cdef Py_ssize_t block, t, k, blocks = blocks_in(f.dim)
@@ -247,71 +176,3 @@ cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
         if rows_first(f):
             sweep_along(turn_backwards, &turns, f, block, True)
     return True
-
-
-cdef bint begin_member(const UpdateJob* job, Member* member, vec* scratch, Stream* stream) noexcept nogil:
-    # Reads the sample. Returns whether it adds weight; if not, the item is finished here.
-    cdef const Factor* f = &member.f
-    cdef Py_ssize_t block, blocks = blocks_in(f.dim)
-    cdef real weight = get(address(&job.weight, member.sample))
-    cdef vec amplitude = root(magnitude(splat(weight)))
-    cdef signed char* status = job.status + member.sample
-    member.turns = Turns(<real*> (scratch + blocks), scratch, stream)
-    member.fade = get(address(&job.fade, member.sample))
-    load_vector(scratch, address(&job.x, member.sample), job.x.step, f.dim)
-    if nonfinite_lanes(scratch, blocks) or not isfinite(weight):
-        status[0] = NOT_FINITE
-        return False
-    for block in range(blocks):
-        scratch[block] = scratch[block] * amplitude
-    if weight >= 0:
-        return True
-    if not remove_tiles(f, member.turns, splat(member.fade)):
-        status[0] = NOT_POSITIVE_DEFINITE if factor_is_finite(f) else BAD_FACTOR
-    elif take_suspicion() and not factor_is_finite(f):
-        status[0] = BAD_FACTOR
-    return False
-
-
-cdef int plan_squad(const UpdateJob* job, Py_ssize_t* position, Py_ssize_t stop, Member* squad) noexcept nogil:
-    cdef Py_ssize_t item, sample, previous = -1
-    cdef int count = 0, limit = squad_size(job)
-    while position[0] < stop and count < limit:
-        item = sample = position[0]
-        if job.items != NULL:
-            item, sample = job.items[item], job.samples[item]
-        if item == previous:
-            break
-        if in_use(&job.mask, sample):
-            squad[count].f, squad[count].sample = factor_of(&job.stack, item), sample
-            count, previous = count + 1, item
-        position[0] += 1
-    return count
-
-
-cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    cdef const UpdateJob* job = <UpdateJob*> context
-    cdef Member squad[LANES]
-    cdef Member upcoming[LANES]
-    cdef Py_ssize_t blocks = blocks_in(job.stack.first.dim)
-    cdef int g, count, present, adding
-    cdef Stream stream
-    align_to_items(job, &start, &stop, 1)
-    count = plan_squad(job, &start, stop, upcoming)
-    while count:
-        memcpy(squad, upcoming, count * sizeof(Member))
-        present, adding, count = count, 0, plan_squad(job, &start, stop, upcoming)
-        for g in range(present):
-            squad[adding] = squad[g]
-            look_ahead(&squad[adding].f, (upcoming[g] if g < count else squad[g]).f.data)
-            adding += begin_member(job, &squad[adding], <vec*> scratch + adding * 5 * blocks, &stream)
-        for g in range(adding if adding > 1 else 0):
-            squad[g].f.ahead = 0  # the stream prefetches instead
-        begin_stream(&stream, Patch(0, 0, 0, 0), NULL, 0, 1)
-        if adding == 1 and not rows_first(&job.stack.first) and exceeds_cache(&job.stack.first):
-            add_long_columns(squad)
-        elif adding:
-            add_tiles(squad, adding, upcoming, count)
-        for g in range(adding if take_suspicion() else 0):
-            if not factor_is_finite(&squad[g].f):
-                job.status[squad[g].sample] = BAD_FACTOR
