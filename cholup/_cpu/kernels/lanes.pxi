@@ -2,7 +2,7 @@
 # column. A bank stores its groups so; those of a plain array are transposed, here into scratch and back.
 
 cdef enum:
-    SAMPLES_AHEAD = 4096  # bytes
+    GROUPS_AHEAD = 4096  # bytes
 
 
 cdef struct Group:
@@ -43,11 +43,11 @@ cdef inline void find_rows(char** rows, char* data, const Axes* axes, const Py_s
         rows_at(rows, data, positions, axes.stride[0])
 
 
-cdef inline void prefetch_samples(const char* first, Py_ssize_t row_bytes) noexcept nogil:
+cdef inline void prefetch_after_group(const char* first, Py_ssize_t row_bytes) noexcept nogil:
     # The hardware cannot follow a group's rows, which are read side by side. They are contiguous from `first`.
     cdef Py_ssize_t at = 0
     while at < LANES * row_bytes:
-        prefetch_far(first + at + SAMPLES_AHEAD)
+        prefetch_far(first + at + GROUPS_AHEAD)
         at += CACHE_LINE
 
 
@@ -136,6 +136,8 @@ cdef inline void gather_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t s
         at, count = at + PIECE * REAL_BYTES, count - PIECE
     if count > PIECE // 2:
         gather_part(&line, rows, at, count, PIECE - 1)
+    elif count == PIECE // 2 > 0:  # needs no masks
+        gather_part(&line, rows, at, PIECE // 2, PIECE // 2)
     elif count > 0:
         gather_part(&line, rows, at, count, PIECE // 2)
 

@@ -171,7 +171,7 @@ cdef inline void join(const Step* s, const Stage* stage, Py_ssize_t pitch, Py_ss
         consecutive_group(&group, first, stop)
         row, squares = <char*> (stage.rows + first - start), splat(0)
         if s.x.stride == s.x.length * REAL_BYTES:
-            prefetch_samples(s.x.data + first * s.x.stride, s.x.stride)
+            prefetch_after_group(s.x.data + first * s.x.stride, s.x.stride)
         transpose_into(Line(row, pitch, 0), &s.x, &group)
         transpose_into(Line(row + s.x.length * pitch, pitch, 0), &s.y, &group)
         for i in range(s.x.length + s.y.length):

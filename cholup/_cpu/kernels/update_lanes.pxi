@@ -230,7 +230,7 @@ cdef inline void gather_samples(const UpdateJob* job, Pass* p) noexcept nogil:
     if job.items == NULL and job.x.axes.count == 1 and p.sample[LANES - 1] - p.sample[0] == LANES - 1:
         rows_from(rows, first, stride)
         if stride == dim * REAL_BYTES:
-            prefetch_samples(first, stride)
+            prefetch_after_group(first, stride)
     else:
         find_rows(rows, job.x.data, &job.x.axes, p.sample)
     gather_line(Line(<char*> p.x, VECTOR_BYTES, 0), rows, 0, job.x.step, dim)
@@ -351,7 +351,8 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef Pass* upcoming = passes + 1
     cdef char* corners[LANES]
     cdef char* upcoming_corners[LANES]
-    cdef Py_ssize_t dim = stack.first.dim
+    cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
+    cdef bint tiny = stack.axes.count == 1 and 0 < stride <= 2 * CACHE_LINE  # not worth setting up a stream
     cdef vec* spare = <vec*> scratch + dim + RANKS
     cdef vec* triangle = spare + 4 * (dim + RANKS)
     cdef unsigned removing
@@ -363,9 +364,12 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef bint more = plan_flight(job, &cursor, p, 1)
     while more:
         more = plan_flight(job, &cursor, upcoming, 1)
-        if more:
+        stream.pace = 0
+        if tiny and p.group.item[LANES - 1] - p.group.item[0] == LANES - 1:
+            prefetch_after_group(stack.first.data + p.group.item[0] * stride, stride)
+        elif more:
             find_rows(upcoming_corners, stack.first.data, &stack.axes, upcoming.group.item)
-        begin_stream(&stream, whole, upcoming_corners, upcoming.group.used if more else 0, pieces_in(dim))
+            begin_stream(&stream, whole, upcoming_corners, upcoming.group.used, pieces_in(dim))
         p.x = <vec*> scratch
         removing = begin_pass(job, p)
         if removing:
