@@ -51,16 +51,18 @@ INLINE vec zip(vec a, vec b, int second) {
 #endif
 }
 
-/* Zipping log2(NARROW) times transposes each NARROW × NARROW block. A wider piece has four, two of which trade places. */
-INLINE void transpose_pieces(vec *v) {
+/* Zipping log2(NARROW) times transposes each NARROW × NARROW block. */
+INLINE void transpose_narrow(vec *v) {
     UNROLLED for (int width = 1; width < NARROW; width *= 2) {
-        vec zipped[PIECE];
-        UNROLLED for (int j = 0; j < PIECE; j++) {
-            int from = j / NARROW * NARROW + j % NARROW / 2;
-            zipped[j] = zip(v[from], v[from + NARROW / 2], j % 2);
-        }
-        UNROLLED for (int j = 0; j < PIECE; j++) v[j] = zipped[j];
+        vec zipped[NARROW];
+        UNROLLED for (int j = 0; j < NARROW; j++) zipped[j] = zip(v[j / 2], v[j / 2 + NARROW / 2], j % 2);
+        UNROLLED for (int j = 0; j < NARROW; j++) v[j] = zipped[j];
     }
+}
+
+/* A wider piece has four such blocks, two of which trade places. */
+INLINE void transpose_pieces(vec *v) {
+    UNROLLED for (int j = 0; j < PIECE; j += NARROW) transpose_narrow(v + j);
 #if SIMD_AVX512
     UNROLLED for (int j = 0; j < NARROW; j++) {
         __m512d a = (__m512d)v[j], b = (__m512d)v[j + NARROW];
@@ -78,20 +80,45 @@ INLINE void transpose_pieces(vec *v) {
 /* A load waits for any recent store whose vector it overlaps, masked or not. So short pieces use short vectors. */
 #define IS_SHORT(count) (__builtin_constant_p(count) && (count) * REAL_BYTES <= 16)
 
-INLINE piece load_short(const char *address, int bytes) {
-    return (piece)_mm256_zextps128_ps256(bytes == 4    ? _mm_set_ss(get(address))
-                                         : bytes == 8  ? (__m128)_mm_loadl_epi64((const __m128i *)address)
-                                         : bytes == 12 ? _mm_maskz_loadu_ps(7, address)
-                                                       : _mm_loadu_ps((const float *)address));
+INLINE __m128 load_short(const char *address, int bytes) {
+    return bytes == 4    ? _mm_set_ss(get(address))
+           : bytes == 8  ? (__m128)_mm_loadl_epi64((const __m128i *)address)
+           : bytes == 12 ? _mm_maskz_loadu_ps(7, address)
+                         : _mm_loadu_ps((const float *)address);
 }
 
-INLINE void store_short(char *address, piece p, int bytes) {
-    __m128 low = _mm256_castps256_ps128((__m256)p);
-    if (bytes == 12) SEPARATE(low);
-    if (bytes == 4) put(address, low[0]);
-    else if (bytes == 8) _mm_storel_epi64((__m128i *)address, (__m128i)low);
-    else if (bytes == 12) _mm_mask_storeu_ps(address, 7, low);
-    else _mm_storeu_ps((float *)address, low);
+INLINE void store_short(char *address, __m128 values, int bytes) {
+    if (bytes == 12) SEPARATE(values);
+    if (bytes == 4) put(address, values[0]);
+    else if (bytes == 8) _mm_storel_epi64((__m128i *)address, (__m128i)values);
+    else if (bytes == 12) _mm_mask_storeu_ps(address, 7, values);
+    else _mm_storeu_ps((float *)address, values);
+}
+
+/* Four short pieces fill a vector, which saves half of the shuffles. */
+INLINE void gather_short(vec *v, char *const *rows, ptrdiff_t offset, int bytes) {
+    UNROLLED for (int r = 0; r < NARROW; r++) {
+        __m512 joined = _mm512_castps128_ps512(load_short(rows[r] + offset, bytes));
+        joined = _mm512_insertf32x4(joined, load_short(rows[r + NARROW] + offset, bytes), 1);
+        joined = _mm512_insertf32x4(joined, load_short(rows[r + 2 * NARROW] + offset, bytes), 2);
+        v[r] = (vec)_mm512_insertf32x4(joined, load_short(rows[r + 3 * NARROW] + offset, bytes), 3);
+        v[r + NARROW] = splat(0);
+    }
+    transpose_narrow(v);
+}
+
+INLINE void scatter_short(vec *v, char *const *rows, ptrdiff_t offset, int used, int bytes) {
+    transpose_narrow(v);
+    UNROLLED for (int r = 0; r < LANES; r++) {
+        __m512 four = (__m512)v[r % NARROW];
+        if (r < used)
+            store_short(rows[r] + offset,
+                        r < NARROW       ? _mm512_castps512_ps128(four)
+                        : r < 2 * NARROW ? _mm512_extractf32x4_ps(four, 1)
+                        : r < 3 * NARROW ? _mm512_extractf32x4_ps(four, 2)
+                                         : _mm512_extractf32x4_ps(four, 3),
+                        bytes);
+    }
 }
 #endif
 
@@ -122,7 +149,7 @@ INLINE piece load_piece(const char *address, ptrdiff_t count) {
         memcpy(&p, address, sizeof p);
     } else if (count > 0) {
 #if SIMD_AVX512
-        if (IS_SHORT(count)) return load_short(address, count * REAL_BYTES);
+        if (IS_SHORT(count)) return (piece)_mm256_zextps128_ps256(load_short(address, count * REAL_BYTES));
         p = load_piece_some(address, (1u << count) - 1);
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) LANE(p, j) = get(address + j * REAL_BYTES);
@@ -136,7 +163,7 @@ INLINE void store_piece(char *address, piece p, ptrdiff_t count) {
         memcpy(address, &p, sizeof p);
     } else if (count > 0) {
 #if SIMD_AVX512
-        if (IS_SHORT(count)) store_short(address, p, count * REAL_BYTES);
+        if (IS_SHORT(count)) store_short(address, _mm256_castps256_ps128((__m256)p), count * REAL_BYTES);
         else store_piece_some(address, p, (1u << count) - 1);
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) put(address + j * REAL_BYTES, LANE(p, j));
@@ -179,6 +206,12 @@ INLINE char *opaque(char *address) {
 
 INLINE void gather_pieces(vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
     vec joined[PIECE];
+#if SIMD_AVX512
+    if (IS_SHORT(count) && count > 0 && !growth && used == LANES) {
+        gather_short(v, rows, offset, count * REAL_BYTES);
+        return;
+    }
+#endif
     UNROLLED for (int r = 0; r < PIECE; r++)
         joined[r] = JOIN(load_piece(rows[r] + offset, VALUES_IN_ROW(r)),
                          load_piece(rows[r + PIECE] + offset, VALUES_IN_ROW(r + PIECE)));
@@ -189,6 +222,12 @@ INLINE void gather_pieces(vec *v, char *const *rows, ptrdiff_t offset, int used,
 INLINE void scatter_pieces(const vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
     vec joined[PIECE];
     UNROLLED for (int j = 0; j < PIECE; j++) joined[j] = v[j];
+#if SIMD_AVX512
+    if (IS_SHORT(count) && count > 0 && !growth) {
+        scatter_short(joined, rows, offset, used, count * REAL_BYTES);
+        return;
+    }
+#endif
     transpose_pieces(joined);
     UNROLLED for (int r = 0; r < LANES; r++)
         store_piece(rows[r] + offset, r < PIECE ? LOW(joined[r]) : HIGH(joined[r % PIECE]), VALUES_IN_ROW(r));
