@@ -102,6 +102,8 @@ cdef inline vec reflect_diagonal(Sweep* sweep, Corner* corner, vec dots, bint re
     store(column.overlap, dots * corner.inverses)  # the lanes before r hold the earlier reflections
     corner.L[r], corner.inverses = choose(own, pivot, entry), choose(own, reflection.inverse, corner.inverses)
     corner.next += 1
+    if r == LANES - 1:  # no row of the block is left
+        return dots
     for j in range(UNROLL):
         sums[j] = splat(0)
     while X < stop:
