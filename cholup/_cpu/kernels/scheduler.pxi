@@ -14,6 +14,7 @@ cdef int default_threads = omp_get_max_threads()
 cdef int default_limit = INT_MAX
 cdef int hard_limit = INT_MAX
 cdef double seconds_saved = 0  # by threads, lately
+cdef double seconds_alone = 0  # of work to do on one thread, unless the time below comes first
 cdef double threads_resume_at = 0
 
 
@@ -37,19 +38,23 @@ def openmp():
 
 
 cdef int threads_for(double nanoseconds) noexcept nogil:
-    if nanoseconds < WORTH_THREADS or omp_get_wtime() < threads_resume_at:
+    global seconds_alone
+    if nanoseconds < WORTH_THREADS:
+        return 1
+    if seconds_alone > 0 and omp_get_wtime() < threads_resume_at:
+        seconds_alone -= 1e-9 * nanoseconds
         return 1
     return <int> min(<double> max_threads(), 2 * nanoseconds / WORTH_THREADS)
 
 
 cdef void note_saving(double seconds) noexcept nogil:
     # When other work holds the cores, waiting for a team costs more than it saves. Once recent savings are spent,
-    # stay on one thread for long enough that finding out again is a small part of the time. Racing callers can only
-    # blur this estimate.
-    global seconds_saved, threads_resume_at
+    # stay on one thread until finding out again is a small part of cholup's own work, or for a second at most. Racing
+    # callers can only blur this estimate.
+    global seconds_saved, seconds_alone, threads_resume_at
     seconds_saved = min(seconds_saved + seconds, 0.01)
     if seconds_saved < 0:
-        threads_resume_at = omp_get_wtime() + min(-20 * seconds_saved, 1.0)
+        seconds_alone, threads_resume_at = -20 * seconds_saved, omp_get_wtime() + 1
         seconds_saved = 0
 
 
