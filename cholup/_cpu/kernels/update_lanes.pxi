@@ -276,7 +276,7 @@ cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming)
     # Rotating this pass prefetches the group that will take its place.
     p.triangle, p.ahead = stored_triangle(stack, &p.group), 0
     if group_bytes(stack.first.dim) > FLIGHT_BYTES:
-        p.ahead = STREAMING_DISTANCE
+        p.ahead = max(<Py_ssize_t> STREAMING_DISTANCE, 2 * stack.first.dim * VECTOR_BYTES)  # a pair of columns
     elif upcoming != NULL:
         p.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.triangle
 
