@@ -42,17 +42,42 @@ cdef inline void turn_backwards(void* turns, const Factor* f, Py_ssize_t block, 
     turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x + block, f, block, k, access, True)
 
 
-cdef inline void turn_next(void* turns, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil:
-    if (<Turns*> turns).stream.pace:
-        fetch((<Turns*> turns).stream, 1)
-    turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x, f, block, k, access, False)
+cdef inline void turn_square(const real* rotations, char** rows, Py_ssize_t at, vec* x) noexcept nogil:
+    # LANES columns of contiguous rows. Transposing one tile hides the wait for x in the other.
+    cdef vec square[LANES]
+    cdef Rotation rotation
+    cdef int j
+    for j in range(TILES_PER_BLOCK):
+        gather_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
+    for j in range(LANES):
+        rotation = recall(rotations, j)
+        square[j] = turn(&rotation, square[j], x)
+    for j in range(TILES_PER_BLOCK):
+        scatter_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
 
 
 cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noexcept nogil:
     # The tiles left of a diagonal block, with its part of x in a register.
     cdef vec x = turns.x[block]
-    cdef Turns own = Turns(turns.rotations, &x, turns.stream)
-    sweep_along(turn_next, &own, f, block, False)
+    cdef char* rows[LANES]
+    cdef const real* rotations = turns.rotations
+    cdef Stream* stream = turns.stream
+    cdef Py_ssize_t n, at, ahead = f.ahead
+    cdef int r
+    if access_at(f, block, 0) != BY_ROWS:
+        for n in range(block * TILES_PER_BLOCK):
+            fetch(stream, 1)
+            turn_tile(rotations, &x, f, block, n * PIECE, CAREFULLY, False)
+    else:
+        block_rows(rows, f, block)
+        for n in range(block):
+            at = n * VECTOR_BYTES
+            if stream.pace:
+                fetch(stream, TILES_PER_BLOCK)
+            if ahead and at % CACHE_LINE == 0:
+                for r in range(LANES):
+                    prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
+            turn_square(rotations + 4 * LANES * n, in_memory(rows) if LANES > 8 else &rows[0], at, &x)
     turns.x[block] = x
 
 
