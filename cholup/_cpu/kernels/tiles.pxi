@@ -53,6 +53,11 @@ cdef inline void block_rows(char** rows, const Factor* f, Py_ssize_t block) noex
         row += f.down
 
 
+cdef inline char** reusable(char** rows) noexcept nogil:
+    # A block's rows for use in a loop: in registers if there are enough of them.
+    return in_memory(rows) if LANES > 8 else rows
+
+
 cdef inline unsigned inside_triangle(const Factor* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     return first_lanes(f.dim - block * LANES) & ~first_lanes(k - block * LANES)
 

@@ -119,31 +119,36 @@ cdef void reflect_strip(Sweep* sweep, const Strip* strip, int blocks, Py_ssize_t
         reflect_panels(sweep, strip[0], 1, k, stop, corner)
 
 
-cdef inline void move_tile(vec* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access,
-                           bint storing) noexcept nogil:
+cdef inline void move_tiles(vec* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
+                            bint by_rows, bint storing) noexcept nogil:
     cdef vec tile[PIECE]
+    cdef char* rows[LANES]
     cdef int j
-    if storing:
-        for j in range(PIECE):
+    if by_rows:
+        block_rows(rows, f, block)
+    while k < stop:
+        for j in range(PIECE if storing else 0):
             tile[j] = buffer[j * HEIGHT]
-        store_tile(tile, f, block, k, access)
-    else:
-        load_tile(tile, f, block, k, access)
-        for j in range(PIECE):
+        if by_rows and storing:
+            scatter_pieces(tile, reusable(rows), k * REAL_BYTES, LANES, PIECE, 0)
+        elif by_rows:
+            gather_pieces(tile, reusable(rows), k * REAL_BYTES, LANES, PIECE, 0)
+        elif storing:
+            store_carefully(tile, f, block, k)
+        else:
+            load_carefully(tile, f, block, k)
+        for j in range(0 if storing else PIECE):
             buffer[j * HEIGHT] = tile[j]
+        k, buffer = k + PIECE, buffer + PIECE * HEIGHT
 
 
-cdef void move_block(vec* buffer, const Factor* factor, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
+cdef void move_block(vec* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
                      bint storing) noexcept nogil:
     # Between a block's columns k … stop − 1 and every HEIGHT-th vector of the buffer.
-    cdef Factor f = Factor(factor.data, factor.dim, factor.down, REAL_BYTES, 0, 0)
-    cdef bint by_rows = access_at(factor, block, k) == BY_ROWS
-    while k < stop:
-        if by_rows:
-            move_tile(buffer, &f, block, k, BY_ROWS, storing)
-        else:
-            move_tile(buffer, factor, block, k, CAREFULLY, storing)
-        k, buffer = k + PIECE, buffer + PIECE * HEIGHT
+    if access_at(f, block, k) == BY_ROWS:
+        move_tiles(buffer, f, block, k, stop, True, storing)
+    else:
+        move_tiles(buffer, f, block, k, stop, False, storing)
 
 
 cdef void reflect_region(Sweep* sweep, Py_ssize_t block, Py_ssize_t stop, Py_ssize_t first_block,

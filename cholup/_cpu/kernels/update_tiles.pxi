@@ -77,7 +77,7 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
             if ahead and at % CACHE_LINE == 0:
                 for r in range(LANES):
                     prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
-            turn_square(rotations + 4 * LANES * n, in_memory(rows) if LANES > 8 else &rows[0], at, &x)
+            turn_square(rotations + 4 * LANES * n, reusable(rows), at, &x)
     turns.x[block] = x
 
 
