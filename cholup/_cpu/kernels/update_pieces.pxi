@@ -23,7 +23,7 @@ cdef struct Pieces:
     Rotation* rotation  # that of the column
     vec* x  # that of the row
     vec fade
-    # If staggered: which line this is, and how far along it, counting the zeros; and the size without them.
+    # Which line this is and how far along it, counting any zeros of a stagger, and the size without them.
     Py_ssize_t line, position, dim
 
 
@@ -92,39 +92,46 @@ cdef inline void turn_last_piece(Pieces* p, Py_ssize_t count, bint has_pivot, bi
         turn_piece(p, 8, has_pivot, by_rows, spacing)
 
 
-cdef inline bint has_no_zeros(const Pieces* p, bint by_rows) noexcept nogil:
-    return RANKS - 1 <= p.line < p.dim and (p.position > 0 if by_rows else p.position + PIECE <= p.dim)
+cdef inline void finish_line(Pieces* p, Py_ssize_t left, Stream* stream, bint by_rows, Spacing spacing) noexcept nogil:
+    # The short piece of a line is its last: a load that overlapped the gap in a masked store would wait for it.
+    cdef int width = 1 if spacing >= ADJACENT else PIECE
+    while left > (width if by_rows else width - 1):
+        fetch(stream, 1)
+        turn_piece(p, width, False, by_rows, spacing)
+        left -= width
+    if left > 0:
+        if not by_rows:
+            fetch(stream, 1)
+        turn_last_piece(p, left, by_rows, by_rows, spacing)
 
 
 cdef inline void add_lines(Factor f, char** corners, int used, vec* x, vec fade, Rotation* rotations, Stream* stream,
                            bint by_rows, Spacing spacing) noexcept nogil:
-    # The short piece of a line is its last: a load that overlapped the gap in a masked store would wait for it.
-    cdef int width = 1 if spacing >= ADJACENT else PIECE
-    cdef Py_ssize_t n, left, lines = f.dim + (RANKS - 1 if spacing == STAGGERED else 0)
+    cdef Py_ssize_t n, lines = f.dim + (RANKS - 1 if spacing == STAGGERED else 0)
+    cdef bint masks_one_end  # every rank has this line, so only a row's start or a column's end has zeros
     cdef Rotation rotation
     cdef vec rest
     cdef Pieces p
     for n in range(lines):
         fetch(stream, 1)
+        masks_one_end = spacing == STAGGERED and RANKS - 1 <= n < f.dim
         if by_rows:
-            left, rest = n + 1, x[n]
+            rest = x[n]
             p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade, n, 0, f.dim)
-        else:
-            left = lines - n
-            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade, n, n, f.dim)
-            turn_last_piece(&p, left, True, False, spacing)
-            rotations[n], left = rotation, left - width
-        while left > (width if by_rows else width - 1):
-            fetch(stream, 1)
-            if spacing == STAGGERED and has_no_zeros(&p, by_rows):
-                turn_piece(&p, width, False, by_rows, CONTIGUOUS)
-            else:
-                turn_piece(&p, width, False, by_rows, spacing)
-            left -= width
-        if left > 0:
-            if not by_rows:
+            if masks_one_end and n >= PIECE:
                 fetch(stream, 1)
-            turn_last_piece(&p, left, by_rows, by_rows, spacing)
+                turn_piece(&p, PIECE, False, True, STAGGERED)
+                finish_line(&p, n + 1 - PIECE, stream, True, CONTIGUOUS)
+            else:
+                finish_line(&p, n + 1, stream, True, spacing)
+        else:
+            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade, n, n, f.dim)
+            turn_last_piece(&p, lines - n, True, False, spacing)
+            rotations[n] = rotation
+            while masks_one_end and p.position + PIECE <= f.dim:
+                fetch(stream, 1)
+                turn_piece(&p, PIECE, False, False, CONTIGUOUS)
+            finish_line(&p, lines - p.position, stream, False, spacing)
 
 
 cdef void add_staggered(const Factor* f, char** corners, vec* x, const vec* fade, Rotation* rotations,
