@@ -40,6 +40,7 @@ kernel_flags = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
   '-ffp-contract=off', # the kernels fuse explicitly
   '-fno-tree-slp-vectorize', # it packs addresses into vectors, only to unpack them
   '--param=max-completely-peeled-insns=1500', # register tiles stay in registers only if their loops unroll
+  '-falign-loops=64', # a short loop that spans two cache lines can take twice as long
   '-fno-strict-aliasing',
   '-Wno-unused-function',
 )
