@@ -24,7 +24,7 @@ def test_every_width(backend, dtype, rng, rule, layout):
 @every_rule
 @pytest.mark.parametrize("layout", [layouts.c_order, rules.column_major])
 def test_many_rows_and_long_rows(backend, dtype, rng, rule, layout):
-    for n_post, n_pre in [(1031, 1), (2053, 3), (1025, 17), (3, 1031), (17, 79), (17, 80), (17, 81), (81, 17)]:
+    for n_post, n_pre in [(1031, 1), (2053, 3), (1025, 17), (3, 1031), (17, 79), (17, 80), (131, 83), (35, 100)]:
         rules.check(backend, rule, rules.problem(rng, rule, (), n_post, n_pre, dtype), "in-place", layout)
 
 

@@ -11,6 +11,7 @@ cdef enum:
     LONGEST_FLAT_LINE = 3 * LANES
     BANDS = 4
     SHORTEST_JOINED_LINE = 5 * LANES
+    COPIED_VECTORS = 9000 // VECTOR_BYTES  # little enough to stay in the first-level cache
     # In bytes:
     SHORTEST_BAND = 1 << 16
     CACHED_WEIGHTS = 12 << 20  # up to here, prefetching costs more than it gains
@@ -89,18 +90,40 @@ cdef inline void take_line(const Lines* m, int bands, Py_ssize_t n, vec* a, vec*
             c[j] = choose(lanes, splat(m.shrink[j * m.count + n]), c[j])
 
 
+cdef inline int copy_along(real** copies, vec* room, const Lines* m, Py_ssize_t i) noexcept nogil:
+    # Lines take turns among a few alignments, and the first is aligned at entry i. If it pays, each turn gets a copy of
+    # `along` that is aligned as its lines are. Returns the number of turns, a power of two.
+    cdef Py_ssize_t block, blocks = blocks_in(m.length) + 1
+    cdef int turn, turns = 1
+    while turns * m.length % LANES:
+        turns *= 2
+    if turns * (blocks + 1) > COPIED_VECTORS or 8 * turns > m.count:
+        copies[0] = m.along
+        return 1
+    for turn in range(turns):
+        copies[turn] = <real*> room + (-i & (LANES - 1))
+        for block in range(blocks):
+            store(copies[turn] + block * LANES, load(m.along + block * LANES))
+        room, i = room + blocks + 1, i - m.length
+    return turns
+
+
 cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds) noexcept nogil:
     # Lines of a vector or more with no gaps are one run of aligned vectors, some of which span two lines. There are
     # `bands` such runs of m.count lines, one after another.
     cdef Py_ssize_t n, i = (-<size_t> m.target & (VECTOR_BYTES - 1)) // REAL_BYTES
     cdef vec a[BANDS]
     cdef vec c[BANDS]
-    cdef int j
+    cdef vec room[COPIED_VECTORS]
+    cdef real* copies[LANES]
+    cdef int j, turns
     for j in range(bands):
         a[j] = c[j] = splat(0)
     store(m.along + m.length, load(m.along))
     if shrinking == SHRINK_ALONG:
         store(m.shrink + m.length, load(m.shrink))
+    turns = copy_along(copies, room, &m, i)
+    m.along = copies[0]
     take_line(&m, bands, 0, a, c, mask_of(ALL_LANES), shrinking)
     learn_in_bands(&m, bands, 0, a, c, first_lanes(i), shrinking, adds)
     for n in range(1, m.count + 1):
@@ -113,6 +136,7 @@ cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds
         learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
         take_line(&m, bands, n, a, c, mask_of(ALL_LANES), shrinking)
         m.source, m.target, i = m.source + m.target_line, m.target + m.target_line, i + LANES - m.length
+        m.along = copies[n & (turns - 1)]
     learn_in_bands(&m, bands, i, a, c, first_lanes(m.length - i), shrinking, adds)
 
 
