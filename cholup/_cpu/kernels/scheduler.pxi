@@ -41,8 +41,8 @@ cdef int threads_for(double nanoseconds) noexcept nogil:
     global seconds_alone
     if nanoseconds < WORTH_THREADS:
         return 1
+    seconds_alone -= 1e-9 * nanoseconds  # first, since a call that outlasts the pause can afford to try threads
     if seconds_alone > 0 and omp_get_wtime() < threads_resume_at:
-        seconds_alone -= 1e-9 * nanoseconds
         return 1
     return <int> min(<double> max_threads(), 2 * nanoseconds / WORTH_THREADS)
 
