@@ -1,4 +1,4 @@
-"""No call touches memory beyond its arrays, not even under a vector mask: here that memory is inaccessible."""
+"""Arrays may border inaccessible memory: a vector that reaches into it must be masked, and must not fault."""
 
 import ctypes
 import mmap

@@ -137,23 +137,6 @@ def test_thread_count_changes_no_bit_through_encoders(rng, order):
     assert_same_bits(*results)
 
 
-@every_rule
-@pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("way", ["in-place", "delta-out"])
-def test_weights_too_large_for_the_caches(cpu_backend, dtype, rng, rule, order, way):
-    """They are taken in bands. The choice looks at the whole batch, so one item in use is enough."""
-    case = rules.problem(rng, rule, (), 451, 333, dtype)
-    arguments = {name: value[None] if isinstance(value, np.ndarray) else value for name, value in case.items()}
-    weights = np.zeros((64, 451, 333), dtype) if order == "C" else np.zeros((64, 333, 451), dtype).mT
-    weights[1], mask = case["weights"], np.arange(64) == 1
-    arguments |= {name: np.repeat(arguments[name], 64, axis=0) for name in rules.VECTORS[rule]} | {"weights": weights}
-    out = weights if way == "in-place" else np.zeros_like(weights)
-    with threadpool_limits(1):
-        rules.call(rule, way, arguments, mask=mask, out=out)
-    rules.assert_step(out[1], rule, case, way)
-    assert not out[[0, 2]].any()
-
-
 @needs_openmp
 @pytest.mark.parametrize("row", [0, -1])
 def test_a_team_that_shares_one_item_agrees_on_its_failure(row):

@@ -70,7 +70,7 @@ def test_the_error_carries_the_status_and_the_other_items(backend, rng, rule, wa
 @pytest.mark.parametrize("layout", [layouts.c_order, rules.column_major, layouts.strided])
 def test_finite_weights_that_overflow_are_reported(backend, dtype, rng, rule, layout):
     largest = np.finfo(dtype).max
-    for n_pre, row, column in [(3, 0, 0), (3, 18, 2), (37, 7, 5), (37, 18, 36)]:
+    for n_pre, row, column in [(3, 0, 0), (3, 18, 2), (37, 7, 5), (37, 18, 36), (83, 7, 0), (83, 7, 82)]:
         case = rules.problem(rng, rule, 3, 19, n_pre, dtype) | {"learning_rate": 1.0, "dt": 1.0}
         # One entry gains at least a quarter of the largest number, and no other comes near it.
         case |= {"beta": -0.5} if rule == "oja" else {"learning_signal": -0.5} if rule == "voja" else {}
@@ -88,7 +88,7 @@ def test_finite_weights_that_overflow_are_reported(backend, dtype, rng, rule, la
 @every_rule
 @pytest.mark.parametrize("layout", [layouts.c_order, rules.column_major, layouts.strided])
 def test_nan_and_infinity_in_the_weights_are_not_reported_and_do_not_spread(backend, dtype, rng, rule, layout):
-    for n_pre in [3, 37]:
+    for n_pre in [3, 37, 83]:
         case = rules.problem(rng, rule, 3, 19, n_pre, dtype)
         healthy = rules.check(backend, rule, case, "in-place", layout)
         case["weights"][[0, 1, 2], [0, 7, -1], [0, 1, -1]] = NOT_FINITE

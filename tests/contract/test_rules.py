@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import builders, layouts, rules
 from support.checks import TOLERANCES, assert_same_bits
+from threadpoolctl import threadpool_limits
 
 import cholup.rules
 
@@ -174,3 +175,20 @@ def test_bcm_groups_with_tiny_rates_keep_their_ratio(backend, dtype):
     rates = backend.array([1e-9, 5e-9])
     result = backend.host(cholup.rules.bcm_delta(pre, post, theta, groups=(1, 1), learning_rate=rates))
     assert_allclose(result, [[12e-12] * 3, [60e-12] * 3], rtol=TOLERANCES[dtype].factor)
+
+
+@every_rule
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("way", ["in-place", "delta-out"])
+def test_weights_too_large_for_the_caches(cpu_backend, dtype, rng, rule, order, way):
+    """They are taken in bands. The choice looks at the whole batch, so one item in use is enough."""
+    case = rules.problem(rng, rule, (), 451, 333, dtype)
+    arguments = {name: value[None] if isinstance(value, np.ndarray) else value for name, value in case.items()}
+    weights = np.zeros((64, 451, 333), dtype) if order == "C" else np.zeros((64, 333, 451), dtype).mT
+    weights[1], mask = case["weights"], np.arange(64) == 1
+    arguments |= {name: np.repeat(arguments[name], 64, axis=0) for name in rules.VECTORS[rule]} | {"weights": weights}
+    out = weights if way == "in-place" else np.zeros_like(weights)
+    with threadpool_limits(1):
+        rules.call(rule, way, arguments, mask=mask, out=out)
+    rules.assert_step(out[1], rule, case, way)
+    assert not out[[0, 2]].any()

@@ -39,7 +39,7 @@ def test_matches_scipy(hold_anywhere, dtype, sweep):
 @pytest.mark.parametrize(("batch", "dim"), [(29, 32), (14, 128)], ids=["lanes", "tiles"])
 @pytest.mark.parametrize("lower", [True, False])
 def test_items_whole_pages_apart(backend, dtype, rng, batch, dim, lower):
-    """They go fewer to a group, whose idle lanes must not disturb skipped, failed or downdated items."""
+    """They are grouped in their own way, which must not disturb skipped, failed or downdated items."""
     L, x = builders.problem(rng, batch, dim, dtype)
     keywords = {
         "weight": np.resize([1, 2, -0.5], batch).astype(dtype),
@@ -75,6 +75,26 @@ def test_an_item_has_the_same_bits_at_any_alignment_and_beside_any_others(cpu_ba
         results.append(np.tril(factors))
         assert_same_bits(results[-1], results[0])
     assert_factor(results[0], reference.updated(L, x, decay=decay))
+
+
+@pytest.mark.parametrize("dim", [32, 128], ids=["lanes", "tiles"])
+@pytest.mark.parametrize("lower", [True, False])
+def test_hard_items_in_full_groups_whole_pages_apart(cpu_backend, dtype, rng, dim, lower):
+    L, x = builders.problem(rng, 16, dim, dtype)
+    expected = reference.updated(L, x)
+    for items, exponent in [([1, 14], np.finfo(dtype).maxexp - 20), ([2, 9], np.finfo(dtype).minexp + 40)]:
+        for array in [L, x, expected]:
+            array[items] *= 2.0**exponent
+    L[[3, 12], :, ::2] *= -1
+    L[[4, 15]], expected[[4, 15]] = 0, 0
+    expected[[4, 15], :, 0] = x[[4, 15]] * np.sign(x[[4, 15], :1])
+    bad = np.isin(np.arange(16), [0, 6, 13])
+    L[0, -1, 0], L[6, 0, 0] = np.nan, np.inf
+    L[13, -1, -1] = x[13, -1] = np.finfo(dtype).max
+    out = np.ascontiguousarray(L if lower else L.mT)
+    _, status = cholup.update(out, x, lower=lower, out=out, return_status=True)
+    assert_status(status, bad * cholup.Status.BAD_FACTOR)
+    assert_factor((out if lower else out.mT)[~bad], expected[~bad])
 
 
 @pytest.mark.parametrize(("batch", "dim"), [(0, 3), ((2, 0), 3), (0, 150), (40, 0), ((), 0), (0, 0)])

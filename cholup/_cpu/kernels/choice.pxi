@@ -1,5 +1,5 @@
-# The one place that picks a kernel, and a bank's layout. It looks at shapes and strides alone, so an item's bits do
-# not depend on masks, values or threads.
+# The one place that picks between kernels that round differently, and a bank's layout. It looks at shapes and strides
+# alone, so an item's bits do not depend on masks, values or threads.
 
 # The dims at which a full group and one factor at a time were measured to break even. A group of wider vectors
 # outgrows the caches sooner.

@@ -12,8 +12,8 @@ cdef extern from "transpose.h" nogil:
         PIECE
         PANEL
         STRIP
-        RANK
-        RANKS
+        TIER
+        TIERS
     const unsigned ALL_LANES
 
     real by_dtype "BY_DTYPE" (real float32, real float64)

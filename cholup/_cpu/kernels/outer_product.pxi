@@ -12,10 +12,11 @@ cdef enum:
     BANDS = 4
     SHORTEST_JOINED_LINE = 5 * LANES
     COPIED_VECTORS = 9000 // VECTOR_BYTES  # little enough to stay in the first-level cache
+    LINES_PER_COPY = 8  # fewer would not repay making it
     # In bytes:
     SHORTEST_BAND = 1 << 16
     CACHED_WEIGHTS = 12 << 20  # up to here, prefetching costs more than it gains
-    BANDED_WEIGHTS = 32 << 20
+    BANDED_WEIGHTS = 32 << 20  # between the two, a cache holds part of the weights, and one prefetched stream is best
     WEIGHTS_AHEAD = 8192  # enough to cover the latency of main memory at its full rate
 
 
@@ -24,7 +25,7 @@ cdef struct Lines:
     char* target
     Py_ssize_t source_line, source_step, target_line, target_step
     Py_ssize_t count, length
-    # Contiguous, padded with zeros to whole vectors, and followed by room for one more.
+    # Contiguous, padded with zeros to whole vectors, and followed by room for one more. `learn_joined` writes there.
     real* per_line
     real* along
     real* shrink
@@ -97,7 +98,7 @@ cdef inline int copy_along(real** copies, vec* room, const Lines* m, Py_ssize_t 
     cdef int turn, turns = 1
     while turns * m.length % LANES:
         turns *= 2
-    if turns * (blocks + 1) > COPIED_VECTORS or 8 * turns > m.count:
+    if turns * (blocks + 1) > COPIED_VECTORS or turns * LINES_PER_COPY > m.count:
         copies[0] = m.along
         return 1
     for turn in range(turns):
@@ -119,7 +120,7 @@ cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds
     cdef int j, turns
     for j in range(bands):
         a[j] = c[j] = splat(0)
-    store(m.along + m.length, load(m.along))
+    store(m.along + m.length, load(m.along))  # so that one load gives the end of a line and the start of the next
     if shrinking == SHRINK_ALONG:
         store(m.shrink + m.length, load(m.shrink))
     turns = copy_along(copies, room, &m, i)

@@ -233,21 +233,21 @@ INLINE void scatter_pieces(const vec *v, char *const *rows, ptrdiff_t offset, in
         store_piece(rows[r] + offset, r < PIECE ? LOW(joined[r]) : HIGH(joined[r % PIECE]), VALUES_IN_ROW(r));
 }
 
-/* The same, for the values that have a bit in their row's mask. A run of RANK rows shares a mask. */
-#define RANK 4
-#define RANKS ((LANES + RANK - 1) / RANK)
+/* The same, for the values that have a bit in their row's mask. A tier of rows shares a mask. */
+#define TIER 4
+#define TIERS ((LANES + TIER - 1) / TIER)
 
 INLINE void gather_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
     UNROLLED for (int r = 0; r < PIECE; r++)
-        v[r] = JOIN(load_piece_some(rows[r] + offset, masks[r / RANK]),
-                    load_piece_some(rows[r + PIECE] + offset, masks[(r + PIECE) / RANK]));
+        v[r] = JOIN(load_piece_some(rows[r] + offset, masks[r / TIER]),
+                    load_piece_some(rows[r + PIECE] + offset, masks[(r + PIECE) / TIER]));
     transpose_pieces(v);
 }
 
 INLINE void scatter_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
     transpose_pieces(v);
     UNROLLED for (int r = 0; r < LANES; r++)
-        store_piece_some(rows[r] + offset, r < PIECE ? LOW(v[r]) : HIGH(v[r % PIECE]), masks[r / RANK]);
+        store_piece_some(rows[r] + offset, r < PIECE ? LOW(v[r]) : HIGH(v[r % PIECE]), masks[r / TIER]);
 }
 
 #endif

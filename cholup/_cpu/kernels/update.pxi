@@ -24,8 +24,10 @@ cdef void align_to_items(const UpdateJob* job, Py_ssize_t* start, Py_ssize_t* st
 
 
 cdef inline int group_width(const UpdateJob* job) noexcept nogil:
-    cdef bint only_removes = is_shared(&job.weight) and get(job.weight.data) < 0
-    return LANES if staggers(&job.stack) and not only_removes else items_side_by_side(&job.stack, True)
+    # Only a full group that adds weight is staggered. The first weight is a guess at that; the width changes no bit.
+    if staggers(&job.stack) and job.count >= LANES and not get(job.weight.data) < 0:
+        return LANES
+    return items_side_by_side(&job.stack, True)
 
 
 include "update_pieces.pxi"

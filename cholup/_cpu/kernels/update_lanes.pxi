@@ -339,7 +339,7 @@ cdef inline void repeat_a_lane(Pass* p, char** corners, Py_ssize_t dim) noexcept
 
 
 cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
-    return (job.stack.first.dim + RANKS) * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
+    return (job.stack.first.dim + TIERS) * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
 
 
 cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -353,8 +353,8 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef char* upcoming_corners[LANES]
     cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
     cdef bint tiny = stack.axes.count == 1 and 0 < stride <= 2 * CACHE_LINE  # not worth setting up a stream
-    cdef vec* spare = <vec*> scratch + dim + RANKS
-    cdef vec* triangle = spare + 4 * (dim + RANKS)
+    cdef vec* spare = <vec*> scratch + dim + TIERS
+    cdef vec* triangle = spare + 4 * (dim + TIERS)
     cdef unsigned removing
     cdef bint follows
     cdef Stream stream

@@ -2,8 +2,8 @@
 # is transposed, rotated and transposed back in registers, so memory is touched once and pivots hide behind that work.
 #
 # Items that lie whole pages apart would compete for the same sets of the first-level cache, so they are staggered: each
-# rank of lanes keeps a line behind the one before. Rank q acts as if its factors began with q rows and columns of
-# zeros, and ended with as many as the last rank needs. Those rotate nothing, and are masked off from memory.
+# tier of lanes keeps a line behind the one before. Tier q acts as if its factors began with q rows and columns of
+# zeros, and ended with as many as the last tier needs. Those rotate nothing, and are masked off from memory.
 
 cdef enum Spacing:
     # A piece is PIECE values of a line:
@@ -27,19 +27,19 @@ cdef struct Pieces:
     Py_ssize_t line, position, dim
 
 
-cdef inline unsigned stored_values(const Pieces* p, int rank, bint by_rows) noexcept nogil:
-    # Which of a staggered rank's next values are not among its zeros.
-    if not 0 <= p.line - rank < p.dim:
+cdef inline unsigned stored_values(const Pieces* p, int tier, bint by_rows) noexcept nogil:
+    # Which of a staggered tier's next values are not among its zeros.
+    if not 0 <= p.line - tier < p.dim:
         return 0
     if by_rows:
-        return ALL_LANES << (0 if p.position else rank)
-    return first_lanes(p.dim + rank - p.position)
+        return ALL_LANES << (0 if p.position else tier)
+    return first_lanes(p.dim + tier - p.position)
 
 
 cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, Spacing spacing) noexcept nogil:
     # The next `count` values. A pivot is the last of its row, and the first of its column.
     cdef vec values[PIECE]
-    cdef unsigned masks[RANKS]
+    cdef unsigned masks[TIERS]
     cdef int j
     count = min(count, <int> PIECE)
     for j in range(PIECE):
@@ -47,7 +47,7 @@ cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, 
     if spacing == CONTIGUOUS:
         gather_pieces(values, in_memory(p.corners), p.at, LANES, count, 0)
     elif spacing == STAGGERED:
-        for j in range(RANKS):
+        for j in range(TIERS):
             masks[j] = stored_values(p, j, by_rows) & first_lanes(count)
         gather_some(values, in_memory(p.corners), p.at, masks)
     else:
@@ -107,14 +107,14 @@ cdef inline void finish_line(Pieces* p, Py_ssize_t left, Stream* stream, bint by
 
 cdef inline void add_lines(Factor f, char** corners, int used, vec* x, vec fade, Rotation* rotations, Stream* stream,
                            bint by_rows, Spacing spacing) noexcept nogil:
-    cdef Py_ssize_t n, lines = f.dim + (RANKS - 1 if spacing == STAGGERED else 0)
-    cdef bint masks_one_end  # every rank has this line, so only a row's start or a column's end has zeros
+    cdef Py_ssize_t n, lines = f.dim + (TIERS - 1 if spacing == STAGGERED else 0)
+    cdef bint masks_one_end  # every tier has this line, so only a row's start or a column's end has zeros
     cdef Rotation rotation
     cdef vec rest
     cdef Pieces p
     for n in range(lines):
         fetch(stream, 1)
-        masks_one_end = spacing == STAGGERED and RANKS - 1 <= n < f.dim
+        masks_one_end = spacing == STAGGERED and TIERS - 1 <= n < f.dim
         if by_rows:
             rest = x[n]
             p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade, n, 0, f.dim)
@@ -136,17 +136,17 @@ cdef inline void add_lines(Factor f, char** corners, int used, vec* x, vec fade,
 
 cdef void add_staggered(const Factor* f, char** corners, vec* x, const vec* fade, Rotation* rotations,
                         Stream* stream) noexcept nogil:
-    # For LANES distinct items. Changes `corners`, and needs RANKS − 1 more entries in x and `rotations`.
+    # For LANES distinct items. Changes `corners`, and needs TIERS − 1 more entries in x and `rotations`.
     cdef Py_ssize_t n
     cdef vec entry
-    cdef int r, rank
+    cdef int r, tier
     for r in range(LANES):
-        corners[r] -= r // RANK * (f.down + f.across)
-    for n in range(f.dim + RANKS - 2, -1, -1):
+        corners[r] -= r // TIER * (f.down + f.across)
+    for n in range(f.dim + TIERS - 2, -1, -1):
         entry = splat(0)
-        for rank in range(RANKS):
-            if 0 <= n - rank < f.dim:
-                entry = choose(mask_of(first_lanes(RANK) << rank * RANK), x[n - rank], entry)
+        for tier in range(TIERS):
+            if 0 <= n - tier < f.dim:
+                entry = choose(mask_of(first_lanes(TIER) << tier * TIER), x[n - tier], entry)
         x[n] = entry
     if access_of(f) == BY_ROWS:
         add_lines(f[0], corners, LANES, x, fade[0], rotations, stream, True, STAGGERED)

@@ -3,6 +3,7 @@
 
 cdef enum:
     SQUAD_BYTES = 200_000  # a round and the next, which is prefetched, fit a second-level cache
+    MEMBER_VECTORS = 5  # of scratch for each block: x, and after it the four parts of the rotations
 
 
 cdef inline int squad_size(const UpdateJob* job) noexcept nogil:
@@ -12,7 +13,7 @@ cdef inline int squad_size(const UpdateJob* job) noexcept nogil:
 
 
 cdef inline Py_ssize_t update_tiles_scratch(const UpdateJob* job) noexcept nogil:
-    return squad_size(job) * 5 * blocks_in(job.stack.first.dim) * VECTOR_BYTES
+    return squad_size(job) * MEMBER_VECTORS * blocks_in(job.stack.first.dim) * VECTOR_BYTES
 
 
 cdef void absorb_blocks(const Member* squad, int count, Py_ssize_t block) noexcept nogil:
@@ -77,7 +78,7 @@ cdef struct Columns:
     Factor f
     int count
     char* corners[LANES]
-    # Each x is moved to be as far from aligned as its columns all are, so that whole vectors of both are aligned.
+    # If a member's columns are all aligned alike, its x is moved to match, so that both are taken in aligned vectors.
     char* vectors[LANES]
     vec fade
     Rotation rotations[COLUMNS]
@@ -119,13 +120,13 @@ cdef inline void turn_below(const Columns* squad, int g, const Py_ssize_t* start
     first += shift
     if first % LANES:
         block = first // LANES
-        turn_rows(rotations, columns, block, x, first_lanes(stop - block * LANES) & ALL_LANES << first % LANES, 0)
+        turn_block(rotations, columns, block, x, first_lanes(stop - block * LANES) & ALL_LANES << first % LANES, 0)
     block = (first + LANES - 1) // LANES
     while block < stop // LANES:
-        turn_rows(rotations, columns, block, x, ALL_LANES, 0)
+        turn_block(rotations, columns, block, x, ALL_LANES, 0)
         block += 1
     if block * LANES < stop:
-        turn_rows(rotations, columns, block, x, first_lanes(stop % LANES), 0)
+        turn_block(rotations, columns, block, x, first_lanes(stop % LANES), 0)
 
 
 cdef void add_columns(const Member* members, int count, const Member* upcoming, int upcoming_count) noexcept nogil:
@@ -213,7 +214,8 @@ cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         for g in range(present):
             squad[adding] = squad[g]
             look_ahead(&squad[adding].f, (upcoming[g] if g < count else squad[g]).f.data)
-            adding += begin_member(job, &squad[adding], <vec*> scratch + adding * 5 * blocks, &stream)
+            adding += begin_member(job, &squad[adding], <vec*> scratch + adding * MEMBER_VECTORS * blocks,
+                                   &stream)
         for g in range(adding if adding > 1 else 0):
             squad[g].f.ahead = 0  # the stream prefetches instead
         begin_stream(&stream, Patch(0, 0, 0, 0), NULL, 0, 1)

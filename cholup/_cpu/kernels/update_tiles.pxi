@@ -81,8 +81,8 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
     turns.x[block] = x
 
 
-cdef inline void turn_rows(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
-                           Py_ssize_t ahead) noexcept nogil:
+cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
+                            Py_ssize_t ahead) noexcept nogil:
     # Those lanes of one block, in a few contiguous columns whose rotations are in registers.
     cdef vec entries[COLUMNS]
     cdef vec rest = pinned(x[block]) if lanes == ALL_LANES else choose(mask_of(lanes), x[block], splat(0))
@@ -108,9 +108,9 @@ cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t fi
         rotations[j] = recall(turns.rotations, k + j)
         columns[j] = columns[j - 1] + f.across - f.shrink * (k + j) if j else element(f, 0, k)
     for block in range(first_block, whole):
-        turn_rows(rotations, columns, block, x, ALL_LANES, ahead)
+        turn_block(rotations, columns, block, x, ALL_LANES, ahead)
     if first_block <= whole < stop_block:
-        turn_rows(rotations, columns, whole, x, (<unsigned> 1 << (f.dim & (LANES - 1))) - 1, 0)
+        turn_block(rotations, columns, whole, x, (<unsigned> 1 << (f.dim & (LANES - 1))) - 1, 0)
 
 
 cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
