@@ -94,18 +94,19 @@ cdef inline void take_line(const Lines* m, int bands, Py_ssize_t n, vec* a, vec*
 cdef inline int copy_along(real** copies, vec* room, const Lines* m, Py_ssize_t i) noexcept nogil:
     # Lines take turns among a few alignments, and the first is aligned at entry i. If it pays, each turn gets a copy of
     # `along` that is aligned as its lines are. Returns the number of turns, a power of two.
-    cdef Py_ssize_t block, blocks = blocks_in(m.length) + 1
+    cdef Py_ssize_t block, skipped, blocks = m.length // LANES + 1
     cdef int turn, turns = 1
     while turns * m.length % LANES:
         turns *= 2
-    if turns * (blocks + 1) > COPIED_VECTORS or turns * LINES_PER_COPY > m.count:
+    if turns * blocks > COPIED_VECTORS or turns * LINES_PER_COPY > m.count:
         copies[0] = m.along
         return 1
     for turn in range(turns):
-        copies[turn] = <real*> room + (-i & (LANES - 1))
-        for block in range(blocks):
-            store(copies[turn] + block * LANES, load(m.along + block * LANES))
-        room, i = room + blocks + 1, i - m.length
+        skipped = (i - turn * m.length) & (LANES - 1)  # entries that the vector before takes
+        for block in range((m.length - skipped) // LANES + 1):
+            room[block] = load(m.along + skipped + block * LANES)
+        copies[turn] = <real*> opaque(<char*> room) - skipped
+        room += blocks
     return turns
 
 
@@ -124,9 +125,9 @@ cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds
     if shrinking == SHRINK_ALONG:
         store(m.shrink + m.length, load(m.shrink))
     turns = copy_along(copies, room, &m, i)
-    m.along = copies[0]
     take_line(&m, bands, 0, a, c, mask_of(ALL_LANES), shrinking)
     learn_in_bands(&m, bands, 0, a, c, first_lanes(i), shrinking, adds)
+    m.along = copies[0]
     for n in range(1, m.count + 1):
         while i <= m.length - LANES:
             learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
