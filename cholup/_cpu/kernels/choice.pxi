@@ -47,11 +47,15 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
 cdef int cache_ways = first_cache_ways()
 
 
+cdef inline bint pages_apart(const Stack* stack) noexcept nogil:
+    return not stack.interleaved and stack.axes.stride[0] % 4096 == 0
+
+
 cdef inline int items_side_by_side(const Stack* stack, bint briefly) noexcept nogil:
     # Items that lie whole pages apart compete for the same sets of the first-level cache. Idle lanes cost less than
     # more items than a set holds. If each line is needed only briefly, a whole group may fill a set.
     # Leaving more than half of the lanes idle never pays.
-    if stack.interleaved or stack.axes.stride[0] % 4096 or (briefly and LANES <= cache_ways):
+    if not pages_apart(stack) or (briefly and LANES <= cache_ways):
         return LANES
     return min(<int> LANES, max(<int> LANES // 2, cache_ways - 2))
 
@@ -59,7 +63,7 @@ cdef inline int items_side_by_side(const Stack* stack, bint briefly) noexcept no
 cdef inline bint staggers(const Stack* stack) noexcept nogil:
     # Sixteen such items do better a few lines apart than with idle lanes, if the lines that this adds are few enough.
     cdef const Factor* f = &stack.first
-    return (LANES > 8 and stack.axes.stride[0] % 4096 == 0 and f.shrink == 0 and f.dim >= SMALLEST_STAGGERED
+    return (LANES > 8 and pages_apart(stack) and f.shrink == 0 and f.dim >= SMALLEST_STAGGERED
             and REAL_BYTES in (f.down, f.across))
 
 

@@ -98,6 +98,11 @@ cdef inline unsigned first_lanes(Py_ssize_t n) noexcept nogil:
     return (<unsigned> 1 << max(0, min(n, <Py_ssize_t> LANES))) - 1
 
 
+cdef inline vec lane_of(const vec* v, int i) noexcept nogil:
+    # Like `spread`, but straight from memory, which takes no shuffle.
+    return splat((<real*> v)[i])
+
+
 cdef inline vec watch(vec probe, vec value) noexcept nogil:
     # A probe starts at zero and turns NaN in the lanes where it has watched NaN or infinity.
     return multiply_add(value, splat(0), probe)

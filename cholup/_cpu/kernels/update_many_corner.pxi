@@ -29,7 +29,7 @@ cdef inline vec dots_with_row(const vec* X, Py_ssize_t rows, int r) noexcept nog
         sums[j] = splat(0)
     while X < stop:
         for j in range(UNROLL):
-            sums[j] = multiply_add(X[j], X[j] if r < 0 else splat((<real*> (X + j))[r]), sums[j])
+            sums[j] = multiply_add(X[j], X[j] if r < 0 else lane_of(X + j, r), sums[j])
         X += UNROLL
     return sum_of_four(sums)
 
@@ -81,7 +81,7 @@ cdef inline vec reflect_diagonal(Sweep* sweep, Corner* corner, vec dots, bint re
     cdef vec* X = corner.X
     cdef const vec* stop = X + sweep.rows
     cdef lanemask own = mask_of(1 << r)
-    cdef vec a = splat((<real*> (corner.L + r))[r]), entry = corner.L[r], squares = spread(dots, r)
+    cdef vec a = lane_of(&corner.L[r], r), entry = corner.L[r], squares = spread(dots, r)
     cdef vec scale, pivot, loss, x
     cdef vec sums[UNROLL]
     cdef Reflection reflection
@@ -108,7 +108,7 @@ cdef inline vec reflect_diagonal(Sweep* sweep, Corner* corner, vec dots, bint re
         sums[j] = splat(0)
     while X < stop:
         for j in range(UNROLL):
-            x = multiply_subtract(splat((<real*> (X + j))[r]), loss, X[j])
+            x = multiply_subtract(lane_of(X + j, r), loss, X[j])
             X[j], sums[j] = x, multiply_add(x, spread(x, (r + 1) & (LANES - 1)), sums[j])
         X += UNROLL
     return sum_of_four(sums)

@@ -100,10 +100,6 @@ cdef inline void absorb_columns(Columns* squad, Py_ssize_t k) noexcept nogil:
             turn_last_piece(&p, min(size - j, <Py_ssize_t> COLUMNS - 1), True, False, CONTIGUOUS)
 
 
-cdef inline vec lane_of(const vec* v, int i) noexcept nogil:
-    return splat((<real*> v)[i])
-
-
 cdef inline void turn_below(const Columns* squad, int g, const Py_ssize_t* starts, size_t first) noexcept nogil:
     # Member g's rows from `first` on, in the columns at `starts`.
     cdef size_t block, shift = <size_t> squad.vectors[g] % VECTOR_BYTES // REAL_BYTES, stop = squad.f.dim + shift

@@ -110,7 +110,7 @@ cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t fi
     for block in range(first_block, whole):
         turn_block(rotations, columns, block, x, ALL_LANES, ahead)
     if first_block <= whole < stop_block:
-        turn_block(rotations, columns, whole, x, (<unsigned> 1 << (f.dim & (LANES - 1))) - 1, 0)
+        turn_block(rotations, columns, whole, x, first_lanes(f.dim & (LANES - 1)), 0)
 
 
 cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
@@ -143,7 +143,7 @@ cdef inline void absorb_tile(const Member* alone, Py_ssize_t block, Py_ssize_t k
     move_diagonal_tile(tile, &alone.f, block, k, False)
     for j in range(min(alone.f.dim - k, <Py_ssize_t> PIECE)):
         r = (k + j) & (LANES - 1)
-        length = absorb(&rotation, splat((<real*> &tile[j])[r]), spread(x, r), fade, mask_of(ALL_LANES))
+        length = absorb(&rotation, lane_of(&tile[j], r), spread(x, r), fade, mask_of(ALL_LANES))
         remember(turns.rotations, k + j, &rotation)
         tile[j] = choose(mask_of(1 << r), length, turn(&rotation, tile[j], &x))
         if owed:
