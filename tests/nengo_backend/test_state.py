@@ -1,6 +1,7 @@
 """Resetting, pickling, and models that the user supplies."""
 
 import copy
+import gzip
 import pickle
 
 import nengo
@@ -17,6 +18,7 @@ from nengo_backend.networks import (
     stock_data,
 )
 from numpy.testing import assert_equal
+from support.paths import FIXTURES
 
 from cholup.nengo import Simulator
 
@@ -118,3 +120,15 @@ def test_a_late_probe_of_what_was_fused_away_is_refused(attribute):
     rule = learn_with(net, "rls")
     with Simulator(net) as sim, pytest.raises(nengo.exceptions.BuildError, match=attribute):
         sim.model.build(nengo.Probe(rule, attribute, add_to_container=False))
+
+
+def test_a_simulator_from_the_first_release_continues_and_resets():
+    """It has all five rules, three of them twice with their deltas probed, and has run five steps."""
+    with pickle.loads(gzip.decompress((FIXTURES / "simulator_format_1.pickle.gz").read_bytes())) as sim:
+        assert set(paths(sim)) == {"fused", "delta"}
+        expected = stock_data(sim.model.toplevel)
+        sim.run_steps(STEPS - 5)
+        assert_same_data(probe_data(sim), expected)
+        sim.reset()
+        sim.run_steps(STEPS)
+        assert_same_data(probe_data(sim), expected)
