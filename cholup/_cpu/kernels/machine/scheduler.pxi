@@ -1,0 +1,116 @@
+# Runs a kernel over a range of positions: owns the scratch memory, the threads, the GIL and Ctrl-C.
+# A task's result must not depend on where its range was cut.
+
+ctypedef void (*Task)(void* job, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
+
+cdef int default_threads = omp_get_max_threads()
+cdef int default_limit = INT_MAX
+cdef int hard_limit = INT_MAX
+cdef double seconds_saved = 0  # by threads, lately
+cdef double seconds_alone = 0  # of work to do on one thread, unless the time below comes first
+cdef double threads_resume_at = 0
+
+
+def limit_threads(int by_default, int always):
+    """Cap the thread count: `by_default` while nobody has asked OpenMP for another count, and `always`."""
+    global default_limit, hard_limit
+    default_limit, hard_limit = by_default, always
+
+
+cpdef int max_threads() noexcept nogil:
+    """The most threads that a call made now would use."""
+    cdef int threads = omp_get_max_threads()
+    if threads > 1 and threads == default_threads and default_limit < INT_MAX:
+        threads = min(threads, default_limit, usable_cores())
+    return min(threads, hard_limit)
+
+
+def openmp():
+    """The OpenMP runtime and the date of its specification, or None in a build without it."""
+    return (OPENMP_RUNTIME.decode(), OPENMP_VERSION) if OPENMP_VERSION else None
+
+
+cdef int threads_for(double nanoseconds) noexcept nogil:
+    global seconds_alone
+    if nanoseconds < WORTH_THREADS:
+        return 1
+    seconds_alone -= 1e-9 * nanoseconds  # first, since a call that outlasts the pause can afford to try threads
+    if seconds_alone > 0 and omp_get_wtime() < threads_resume_at:
+        return 1
+    return <int> min(<double> max_threads(), 2 * nanoseconds / WORTH_THREADS)
+
+
+cdef void note_saving(double seconds) noexcept nogil:
+    # When other work holds the cores, waiting for a team costs more than it saves. Once recent savings are spent,
+    # stay on one thread until finding out again is a small part of cholup's own work, or for LONGEST_ALONE at most.
+    # Racing callers can only blur this estimate.
+    global seconds_saved, seconds_alone, threads_resume_at
+    seconds_saved = min(seconds_saved + seconds, MOST_SAVED_TIME / 1e9)
+    if seconds_saved < 0:
+        seconds_alone, threads_resume_at = -ALONE_PER_LOSS * seconds_saved, omp_get_wtime() + LONGEST_ALONE / 1e9
+        seconds_saved = 0
+
+
+cdef struct Work:
+    Task task
+    void* job
+    Py_ssize_t chunk  # positions that a thread takes at a time
+    int threads
+    char* scratch
+    Py_ssize_t scratch_bytes  # for each thread
+
+
+cdef void share(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t chunk, chunks = ceil_div(stop - start, work.chunk)
+    cdef int threads = team_that_fits(<int> min(<Py_ssize_t> work.threads, chunks))
+    cdef double began, chunk_began, busy = 0
+    if threads <= 1:
+        work.task(work.job, start, stop, work.scratch)
+        return
+    began = omp_get_wtime()
+    for chunk in prange(chunks, schedule="dynamic", num_threads=threads):
+        chunk_began = thread_seconds()
+        work.task(work.job, start + chunk * work.chunk, min(start + (chunk + 1) * work.chunk, stop),
+                  work.scratch + threadid() * work.scratch_bytes)
+        busy += thread_seconds() - chunk_began
+    note_saving(busy - (omp_get_wtime() - began))
+
+
+cdef int run(Task task, void* job, Py_ssize_t count, Py_ssize_t multiple, double nanoseconds_each,
+             Py_ssize_t scratch_bytes, bint threaded=True, Py_ssize_t per_item=1) except -1:
+    # Covers positions 0 … count − 1, cut at multiples of `multiple`, and for Ctrl-C at multiples of `per_item`.
+    cdef Work work
+    cdef Py_ssize_t thread, wave, start = 0
+    cdef double total = count * nanoseconds_each
+    cdef char* memory
+    if count == 0:
+        return 0
+    work.task, work.job = task, job
+    work.threads = <int> min(<Py_ssize_t> threads_for(total), ceil_div(count, multiple)) if threaded else 1
+    work.scratch_bytes = (scratch_bytes // CACHE_LINE + 2) * CACHE_LINE
+    memory = <char*> PyMem_RawMalloc(work.threads * work.scratch_bytes)
+    if memory == NULL:
+        raise MemoryError(f"cholup needs {work.threads * work.scratch_bytes} bytes of scratch memory")
+    work.scratch = memory + (-<size_t> memory & (CACHE_LINE - 1))
+    mark_padding(memory, work.scratch - memory)
+    for thread in range(work.threads):  # the last one's padding is shorter by what the alignment took
+        mark_padding(work.scratch + thread * work.scratch_bytes + scratch_bytes,
+                     work.scratch_bytes - scratch_bytes - (work.scratch - memory))
+    try:
+        if total < WORTH_RELEASING_GIL:
+            task(job, 0, count, work.scratch)
+            return 0
+        total = min(total, <double> BETWEEN_SIGNAL_CHECKS * work.threads)
+        work.chunk = multiple * (1 + <Py_ssize_t> (max(<double> CHUNK_TIME, total / (CHUNKS_PER_THREAD * work.threads))
+                                                   / (nanoseconds_each * multiple)))
+        wave = work.chunk * max(<Py_ssize_t> work.threads, 1 + <Py_ssize_t> (total / (nanoseconds_each * work.chunk)))
+        wave = per_item * ceil_div(wave, per_item)
+        while start < count:
+            if start:
+                PyErr_CheckSignals()
+            with nogil:
+                share(&work, start, min(start + wave, count))
+            start += wave
+    finally:
+        PyMem_RawFree(memory)
+    return 0

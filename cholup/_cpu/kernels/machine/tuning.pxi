@@ -1,0 +1,93 @@
+# Every tuned size and threshold. The comment gives the unit, and what the value is weighed against. The break-even
+# points were timed on AMD Zen 4; benchmarks/sweep.py shows a badly placed one as a step. L1 and L2 are the data caches.
+
+# The machine.
+cdef enum:
+    CACHE_LINE = 64  # bytes
+    PAGE_BYTES = 4096  # addresses this far apart compete for a set of L1
+    SPARE_WAYS = 2  # lines of such a set that the items leave to x and scratch
+    WIDEST = VECTOR_BYTES // 64  # 1 with AVX-512, whose groups outgrow the caches sooner; otherwise 0
+
+# Threads. Times are estimated nanoseconds of work.
+cdef enum:
+    WORTH_RELEASING_GIL = 5_000  # against releasing it and taking it back
+    CHUNK_TIME = 25_000  # the least that a thread takes at a time, against the cost of handing it out
+    CHUNKS_PER_THREAD = 16  # in a long call, against threads that finish unevenly
+    WORTH_THREADS = 80_000  # for a call, against waking a team
+    WORTH_THREADS_WITHIN = 4 * WORTH_THREADS  # for one factor, whose threads meet many times
+    BETWEEN_SIGNAL_CHECKS = 40_000_000  # against the wait for Ctrl-C
+    MOST_SAVED_TIME = 10_000_000  # that threads may hold to their credit, against noticing busy cores late
+    ALONE_PER_LOSS = 20  # times what a team lost, to be worked on one thread before trying a team again
+    LONGEST_ALONE = 1_000_000_000  # nanoseconds on the clock, against noticing free cores late
+
+# Lanes or tiles, and a bank's layout. These choose between kernels that round differently.
+cdef enum:
+    LARGEST_UPDATE_ACROSS = 60  # dim at which a full group breaks even with tiles
+    LARGEST_UPDATE_TRANSPOSED = 140 - 40 * WIDEST  # the same, where tiles would have to transpose too
+    LARGEST_MANY_ACROSS = 80  # the same for rank k
+    LARGEST_SOLVE_ACROSS = 176 - 48 * WIDEST  # the same for solves
+    LARGEST_COPY_ACROSS = 24  # the same for copies
+    LARGEST_INTERLEAVED = 400  # dim of a bank; rank-1 updates and solves would like more, rank k and `index` less
+    LARGEST_INTERLEAVED_FEW = 192  # the same, for a bank of under FEW_GROUPS
+    FEW_GROUPS = 4  # groups; fewer leave threads little to share
+    LARGE_BANK_BYTES = 1 << 21  # from here on, the memory of idle lanes counts
+    ITEMS_PER_IDLE_LANE = 11  # at least, in such a bank, so that idle lanes add under a tenth
+    SIDES_FILL_PERCENT = 80  # of the lanes that items would fill, at which right-hand sides take the lanes instead
+    FEW_SIDES_FILL_PERCENT = 25  # of the lanes, at which a few right-hand sides beat solving for each in tiles
+    FEW_SIDES_DIM = 400  # dim; a small factor needs them to fill only dim / FEW_SIDES_DIM of the lanes
+
+# Prefetching.
+cdef enum:
+    GROUPS_AHEAD = 4096  # bytes ahead of a group's contiguous rows, against the latency of memory
+    STREAMING_DISTANCE = 8192  # bytes ahead within an interleaved group that is too large to fetch whole
+    PREFETCHED_BYTES = 100_000  # of a triangle; a larger one fetches its own next rows, not the next factor, into L2
+    SHORTEST_SKIP_BYTES = 2 * CACHE_LINE  # between rows or columns, against fetching the gap too
+    TINY_FACTOR_BYTES = 2 * CACHE_LINE  # from item to item, against setting up a Prefetcher
+    COLUMN_HEAD_LINES = 3  # cache lines at the top of a long column, before the hardware follows it
+
+# Rank 1.
+cdef enum:
+    MAX_FLIGHT = 4  # interleaved groups side by side: the wait for a square root, against registers
+    FLIGHT_BYTES = 70_000  # of their triangles together, against the caches
+    SQUAD_BYTES = 200_000  # of a round of tiles, so that it and the next, which is prefetched, fit L2
+    COLUMNS = PIECE - PIECE // 8 * 4  # a tile's columns, and four at most, whose rotations are in registers
+    SMALLEST_STAGGERED = 16  # dim: the lines that staggering adds, against idle lanes
+
+# Rank k.
+cdef enum:
+    CHUNK_ROWS = 8  # samples that one reflection folds in, in lanes, against registers
+    PAIR_BYTES = 16_384  # of L1, in which two sets of such samples must fit to share a sweep
+    PREFETCHED_GROUP_BYTES = 300_000  # of a group's samples; more are long runs, which the hardware follows
+    SWEEP_ROWS = 64  # samples that one sweep folds in, in tiles: passes over the factor, against scratch
+    WIDTH = PANEL - PANEL // 8 * 4  # columns, and four at most, to keep the triangular step short
+    HEIGHT = 3 + PANEL // 8  # blocks of rows in a panel, as registers allow
+    BUFFERED_COLUMNS = 32  # several cache lines of a row, in case the rows compete for a set of L1
+    SHARED_COLUMNS = 96  # columns whose reflections go down together, against the times that threads meet
+    NEXT_FACTOR_BYTES = 400_000  # of a triangle, up to which L2 holds the next one too
+
+# Solves.
+cdef enum:
+    MAX_SOLVE_FLIGHT = 4  # groups side by side, against the wait for a division
+    SOLVE_FLIGHT_BYTES = 20_000  # of their triangles together, against L1
+    BAND = 4  # columns of a group that one sweep of x takes, against registers
+    STRIP = 3  # vectors of right-hand sides at a time, as registers allow
+
+# Models.
+cdef enum:
+    STAGED_BYTES = 32_000  # of samples staged for the rank-1 update, against L1
+
+# Learning rules.
+cdef enum:
+    ROWS_AT_A_TIME = 2048  # rows whose u and c are found together, against scratch
+    ROWS_TOGETHER = 4  # rows, at multiples of which threads cut a matrix
+    ROWS_TOGETHER_IN_COLUMNS = 256  # the same where columns are contiguous, against short runs of each
+    LONGEST_FLAT_LINE = 3 * LANES  # weights in a line: a repeating pattern, against a line at a time
+    FEWEST_FLAT_LINES = 2 * LANES  # lines, against setting that pattern up
+    SHORTEST_JOINED_LINE = 5 * LANES  # weights in a line: aligned vectors that span two lines, against unaligned ones
+    COPIED_VECTORS = 9000 // VECTOR_BYTES  # vectors in aligned copies of `pre` or u, against L1
+    LINES_PER_COPY = 8  # lines that must use such a copy, against making it
+    CACHED_WEIGHTS = 12 << 20  # bytes of weights up to which prefetching costs more than it gains
+    BANDED_WEIGHTS = 32 << 20  # bytes from which no cache helps, and several runs beat one that is prefetched
+    BANDS = 4  # runs of such weights that share each load of `pre` or u
+    SHORTEST_BAND = 1 << 16  # of each, or the hardware would not follow them
+    WEIGHTS_AHEAD = 8192  # bytes, to cover the latency of main memory at its full rate

@@ -1,0 +1,121 @@
+# The rank-1 job, the choice of its loops, and its entry points.
+
+cdef struct UpdateJob:
+    Stack stack
+    Operand x
+    Operand weight
+    Operand fade  # the square root of the decay
+    Operand mask
+    signed char* status
+    # With an index: the samples in use, stably sorted by item, and their items. Otherwise NULL.
+    const Py_ssize_t* samples
+    const Py_ssize_t* items
+    Py_ssize_t count
+
+
+cdef void align_to_items(const UpdateJob* job, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t unit) noexcept nogil:
+    # Gives all the samples of `unit` neighbouring items to the range that holds their first, so no two threads meet.
+    if job.items == NULL:
+        return
+    while 0 < start[0] < stop[0] and job.items[start[0]] // unit == job.items[start[0] - 1] // unit:
+        start[0] += 1
+    while start[0] < stop[0] < job.count and job.items[stop[0]] // unit == job.items[stop[0] - 1] // unit:
+        stop[0] += 1
+
+
+cdef inline bint staggers(const Stack* stack) noexcept nogil:
+    # Sixteen such items do better a few lines apart than with idle lanes, if the lines that this adds are few enough.
+    cdef const Factor* f = &stack.first
+    return (LANES > 8 and pages_apart(stack) and f.shrink == 0 and f.dim >= SMALLEST_STAGGERED
+            and REAL_BYTES in (f.down, f.across))
+
+
+cdef inline int group_width(const UpdateJob* job) noexcept nogil:
+    # Only a full group that adds weight is staggered. The first weight is a guess at that; the width changes no bit.
+    if staggers(&job.stack) and job.count >= LANES and not get(job.weight.data) < 0:
+        return LANES
+    return items_side_by_side(&job.stack, True)
+
+
+include "transposing.pxi"
+include "lanes.pxi"
+include "tiles.pxi"
+include "tile_groups.pxi"
+
+
+cdef struct UpdatePlan:
+    # The arguments for `run`.
+    Task task
+    Py_ssize_t multiple
+    double nanoseconds
+    Py_ssize_t scratch_bytes
+
+
+cdef inline double rank_one_time(const Stack* stack, bint across) noexcept nogil:
+    # Rough nanoseconds an item, enough to size chunks and teams.
+    cdef double dim = stack.first.dim, vectors = dim * (dim + 1) / (2 * LANES)
+    if across:
+        return 2 + dim * 10 / LANES + vectors * (1.5 if stack.interleaved else 4)
+    return 30 + dim * 15 + vectors * 2
+
+
+cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
+    cdef Py_ssize_t items = stack.batch.size, dim = stack.first.dim
+    return (hides_pivots(items, dim, LARGEST_UPDATE_ACROSS)
+            or (stack.first.down != REAL_BYTES and fills_lanes(items, dim, LARGEST_UPDATE_TRANSPOSED)))
+
+
+cdef inline UpdatePlan plan_update(const UpdateJob* job) noexcept nogil:
+    cdef const Stack* stack = &job.stack
+    if stack.interleaved:
+        return UpdatePlan(update_flights, LANES * flight_size(job), rank_one_time(stack, True),
+                          update_flights_scratch(job))
+    if update_goes_across(stack):
+        return UpdatePlan(update_groups, group_width(job), rank_one_time(stack, True),
+                          update_groups_scratch(job))
+    cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger squad
+    return UpdatePlan(update_tiles, min(<Py_ssize_t> squad_size(job), share), rank_one_time(stack, False),
+                      update_tiles_scratch(job))
+
+
+cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status, cnp.ndarray samples,
+                            cnp.ndarray items) except -1:
+    cdef Batch batch
+    read_batch(&batch, status, cnp.PyArray_NDIM(status))
+    read_operand(&job.x, x, &batch)
+    read_operand(&job.weight, weight, &batch)
+    read_operand(&job.fade, fade, &batch)
+    read_operand(&job.mask, mask, &batch)
+    job.status = <signed char*> cnp.PyArray_DATA(status)
+    job.samples, job.items, job.count = NULL, NULL, batch.size
+    if items is not None:
+        job.samples, job.items = <Py_ssize_t*> cnp.PyArray_DATA(samples), <Py_ssize_t*> cnp.PyArray_DATA(items)
+        job.count = cnp.PyArray_SIZE(items)
+    return 0
+
+
+cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, samples, items) except -1:
+    read_update(job, x, weight, fade, mask, status, samples, items)
+    cdef UpdatePlan plan = plan_update(job)
+    return run(plan.task, job, job.count, plan.multiple, plan.nanoseconds, plan.scratch_bytes)
+
+
+def update(factors, x, weight, fade, mask, status, samples, items):
+    """A ← fade²·A + weight·x xᵀ in place. `status` comes as zeros, one for each sample."""
+    cdef UpdateJob job
+    read_stack(&job.stack, factors)
+    run_update(&job, x, weight, fade, mask, status, samples, items)
+
+
+def try_update(factors, storage, x, weight, decay, mask, lower):
+    """Update in place and return the status, or return None having done nothing.
+
+    `storage` is the array that holds the factors: the caller's own, or a bank's data.
+    """
+    cdef UpdateJob job
+    if not (recognise(&job.stack, factors, storage, x, 1, weight, decay, lower)
+            and (mask is None or is_plain_input(mask, cnp.NPY_BOOL, &job.stack.batch, 0, storage))):
+        return None
+    status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
+    run_update(&job, x, weight, sqrt(<double> decay), mask, status, None, None)
+    return status

@@ -1,0 +1,382 @@
+# Rank-1 changes of many small factors, a lane each.
+
+cdef struct Pass:
+    # One sample for each live lane of a group.
+    Group group
+    Py_ssize_t* sample
+    Py_ssize_t indexed_sample[LANES]
+    vec* triangle
+    vec* x
+    vec fade
+    lanemask adding
+    unsigned changed
+    Py_ssize_t ahead  # bytes from an element to what should be prefetched with it
+
+
+cdef struct Cursor:
+    Py_ssize_t position
+    Py_ssize_t stop
+    int width  # the most items in a group
+    # With an index: the lanes that have samples left, and those samples' positions.
+    unsigned waiting
+    Py_ssize_t next[LANES]
+    Py_ssize_t end[LANES]
+
+
+cdef inline void pad_group(Group* group, int used) noexcept nogil:
+    cdef int r
+    group.used, group.live = used, first_lanes(used)
+    for r in range(used, LANES):
+        group.item[r] = group.item[0]
+
+
+cdef inline bint next_masked_group(const UpdateJob* job, Cursor* cursor, Group* group) noexcept nogil:
+    cdef Py_ssize_t position = cursor.position, stop = cursor.stop
+    cdef unsigned bits
+    cdef int r, used = 0
+    while position < stop and used < cursor.width:
+        bits = lanes_in_use(&job.mask, position, stop)
+        if bits == 0:
+            position += LANES
+        elif job.stack.interleaved or (bits == ALL_LANES and used == 0):
+            cursor.position = position + cursor.width
+            consecutive_group(group, position, min(cursor.position, stop))
+            group.live &= bits
+            return True
+        else:
+            # Any items of a plain array can share a group, so skipped ones cost no lanes.
+            for r in range(LANES):
+                if used < cursor.width:
+                    group.item[used] = position
+                    used += bits >> r & 1
+                    position += 1
+    cursor.position = position
+    if used:
+        pad_group(group, used)
+    return used
+
+
+cdef bint next_indexed_pass(const UpdateJob* job, Cursor* cursor, Pass* p) noexcept nogil:
+    # The samples are sorted by item. Each lane takes one item's run, and each pass the next sample of every run.
+    cdef Py_ssize_t item, first, source
+    cdef int r, used = 0
+    if not cursor.waiting:
+        if cursor.position >= cursor.stop:
+            return False
+        first = job.items[cursor.position]
+        while cursor.position < cursor.stop and used < cursor.width:
+            item = job.items[cursor.position]
+            if job.stack.interleaved and item // LANES != first // LANES:
+                break
+            r = item % LANES if job.stack.interleaved else used
+            cursor.next[r] = cursor.position
+            while cursor.position < cursor.stop and job.items[cursor.position] == item:
+                cursor.position += 1
+            cursor.end[r] = cursor.position
+            cursor.waiting |= 1 << r
+            used += 1
+    p.group.live = cursor.waiting if job.stack.interleaved else 0
+    used = 0
+    for r in range(LANES):
+        if cursor.waiting >> r & 1:
+            source = cursor.next[r]
+            cursor.next[r] += 1
+            if cursor.next[r] == cursor.end[r]:
+                cursor.waiting ^= 1 << r
+            if job.stack.interleaved:
+                used = r
+            p.group.item[used], p.indexed_sample[used] = job.items[source], job.samples[source]
+            p.group.live |= 1 << used
+            used += 1
+    p.group.used = used
+    for r in range(LANES):
+        if not p.group.live >> r & 1:
+            p.group.item[r], p.indexed_sample[r] = p.group.item[used - 1], p.indexed_sample[used - 1]
+    return True
+
+
+cdef int plan_flight(const UpdateJob* job, Cursor* cursor, Pass* flight, int limit) noexcept nogil:
+    cdef int count = 0
+    if job.items != NULL:
+        flight.sample = flight.indexed_sample
+        return next_indexed_pass(job, cursor, flight)
+    while count < limit and next_masked_group(job, cursor, &flight[count].group):
+        flight[count].sample = flight[count].group.item
+        count += 1
+    return count
+
+
+cdef inline int flight_size(const UpdateJob* job) noexcept nogil:
+    return <int> max(1, min(<Py_ssize_t> MAX_FLIGHT, FLIGHT_BYTES // group_bytes(job.stack.first.dim)))
+
+
+cdef inline lanemask adding_lanes(const Pass* p, bint whole) noexcept nogil:
+    return mask_of(ALL_LANES) if whole else p.adding
+
+
+cdef inline void absorb_lanes(Rotation* rotation, const Pass* p, vec* pivot, vec b, bint fades,
+                              bint whole) noexcept nogil:
+    cdef vec entry = pivot[0]
+    cdef lanemask adding = adding_lanes(p, whole)
+    replace(pivot, adding, absorb(rotation, entry, b, p.fade if fades else splat(1), adding), entry)
+
+
+cdef inline void turn_lanes(const Rotation* rotation, vec* place, vec* x, lanemask lanes) noexcept nogil:
+    cdef vec entry = pinned(place[0])
+    replace(place, lanes, turn(rotation, entry, x), entry)
+
+
+cdef inline void turn_pair(Rotation first, Rotation second, vec* left, vec* x, Py_ssize_t rows, lanemask lanes,
+                           const char* ahead) noexcept nogil:
+    # Two columns at a time, so x is loaded and stored half as often. Only a pivot lies between them.
+    cdef vec* right = left + rows + 1
+    cdef vec rest
+    cdef Py_ssize_t i
+    for i in range(rows):
+        prefetch_far(ahead + 2 * i * VECTOR_BYTES)
+        if VECTOR_BYTES == CACHE_LINE:
+            prefetch_far(ahead + (2 * i + 1) * VECTOR_BYTES)
+        rest = pinned(x[i])
+        turn_lanes(&first, left + i, &rest, lanes)
+        turn_lanes(&second, right + i, &rest, lanes)
+        x[i] = rest
+
+
+cdef inline void add_lanes(const Pass* flight, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+    # `whole` says that every lane adds weight, which saves choosing between the old values and the new.
+    cdef Rotation firsts[MAX_FLIGHT]
+    cdef Rotation seconds[MAX_FLIGHT]
+    cdef Py_ssize_t k = 0, start = 0, below
+    cdef vec* left
+    cdef vec rest
+    cdef int g
+    while k < dim:
+        for g in range(count):
+            absorb_lanes(&firsts[g], &flight[g], flight[g].triangle + start, flight[g].x[k], fades, whole)
+            prefetch_far(<char*> (flight[g].triangle + start) + flight[g].ahead)
+        below = dim - k - 2
+        if below < 0:
+            return
+        for g in range(count):
+            left, rest = flight[g].triangle + start + 1, flight[g].x[k + 1]
+            if VECTOR_BYTES == CACHE_LINE:
+                prefetch_far(<char*> left + flight[g].ahead)
+            prefetch_far(<char*> (left + 1) + flight[g].ahead)
+            turn_lanes(&firsts[g], left, &rest, adding_lanes(&flight[g], whole))
+            absorb_lanes(&seconds[g], &flight[g], left + below + 1, rest, fades, whole)
+        for g in range(count):
+            left = flight[g].triangle + start + 2
+            turn_pair(firsts[g], seconds[g], left, flight[g].x + k + 2, below, adding_lanes(&flight[g], whole),
+                      <char*> (left + 1) + flight[g].ahead)
+        k, start = k + 2, start + 2 * below + 3
+
+
+cdef inline void add_flight(const Pass* flight, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+    # With a constant count the rotations stay in registers.
+    if count == MAX_FLIGHT:
+        add_lanes(flight, MAX_FLIGHT, dim, fades, whole)
+    elif count == 2:
+        add_lanes(flight, 2, dim, fades, whole)
+    elif count == 1:
+        add_lanes(flight, 1, dim, fades, whole)
+    else:
+        add_lanes(flight, count, dim, fades, whole)
+
+
+cdef unsigned remove_lanes(vec* triangle, const vec* x, vec* p, Py_ssize_t dim, vec fade, unsigned lanes,
+                           Py_ssize_t ahead) noexcept nogil:
+    # Returns the lanes that stay positive definite. That is known before anything is written.
+    cdef Rotation rotation
+    cdef Py_ssize_t i, k
+    cdef vec squares = splat(1), probe = splat(0), length
+    cdef vec* column = triangle + triangular(dim) - dim
+    cdef lanemask removing = mask_of(lanes)
+    for k in range(dim):
+        p[k] = choose(removing, x[k] / fade, splat(0))
+    forward_lanes(triangle, p, dim, ahead)
+    for k in range(dim):
+        squares = multiply_subtract(p[k], p[k], squares)
+    lanes &= bits_of(has_margin(squares))
+    removing = mask_of(lanes)
+    squares = choose(removing, squares, splat(1))
+    length = root(squares)
+    for k in range(dim - 1, -1, -1):
+        length = release(&rotation, length, &squares, choose(removing, p[k], splat(0)), column[k], fade)
+        probe = watch(probe, column[k] * fade)
+        p[k] = splat(0)  # from here on p holds the row that is being taken out
+        for i in range(k, dim):
+            turn_lanes(&rotation, column + i, p + i, removing)
+        column -= dim - k
+    suspect_unless_finite(choose(removing, probe, splat(0)))
+    return lanes
+
+
+cdef inline void gather_samples(const UpdateJob* job, Pass* p) noexcept nogil:
+    cdef char* rows[LANES]
+    cdef Py_ssize_t dim = job.stack.first.dim, stride = job.x.axes.stride[0]
+    cdef char* first = job.x.data + p.sample[0] * stride
+    # Without an index the samples ascend, but for repeats in idle lanes.
+    if job.items == NULL and job.x.axes.count == 1 and p.sample[LANES - 1] - p.sample[0] == LANES - 1:
+        rows_from(rows, first, stride)
+        if stride == dim * REAL_BYTES:
+            prefetch_after_group(first, stride)
+    else:
+        find_rows(rows, job.x.data, &job.x.axes, p.sample)
+    gather_line(Line(<char*> p.x, VECTOR_BYTES, 0), rows, 0, job.x.step, dim)
+
+
+cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
+    # Reads the samples. Returns the lanes that remove weight.
+    cdef Py_ssize_t i, dim = job.stack.first.dim
+    cdef vec weight = gather_scalars(&job.weight, p.sample)
+    cdef vec amplitude, probe
+    cdef unsigned live = p.group.live, removing = 0
+    gather_samples(job, p)
+    probe = watch_all(watch(splat(0), weight), p.x, dim)
+    if rarely(not bits_of(less(splat(0), weight + probe)) & live == live):  # a branch, so that no lane waits for this
+        report(job.status, p.sample, live & alarmed(probe), NOT_FINITE)
+        live &= ~alarmed(probe)
+        removing = live & bits_of(less(weight, splat(0)))
+    p.fade = gather_scalars(&job.fade, p.sample)
+    p.adding, p.changed = mask_of(live & ~removing), live
+    if live & bits_of(equal(weight, splat(1))) != ALL_LANES:
+        amplitude = root(magnitude(weight))
+        for i in range(dim):
+            p.x[i] = choose(mask_of(live), p.x[i] * amplitude, splat(0))
+    return removing
+
+
+cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, vec* spare) noexcept nogil:
+    cdef Py_ssize_t dim = job.stack.first.dim
+    cdef unsigned failed = removing & ~remove_lanes(p.triangle, p.x, spare, dim, p.fade, removing, p.ahead)
+    if failed:
+        report(job.status, p.sample, failed, NOT_POSITIVE_DEFINITE)
+        report(job.status, p.sample, failed & nonfinite_lanes(p.triangle, triangular(dim)), BAD_FACTOR)
+        p.changed &= ~failed
+
+
+cdef inline void begin_cursor(const UpdateJob* job, Cursor* cursor, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    align_to_items(job, &start, &stop, LANES if job.stack.interleaved else 1)
+    cursor.position, cursor.stop, cursor.waiting = start, stop, 0
+    cursor.width = group_width(job)
+
+
+cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming) noexcept nogil:
+    # Rotating this pass prefetches the group that will take its place.
+    p.triangle, p.ahead = stored_triangle(stack, &p.group), 0
+    if group_bytes(stack.first.dim) > FLIGHT_BYTES:
+        p.ahead = max(<Py_ssize_t> STREAMING_DISTANCE, 2 * stack.first.dim * VECTOR_BYTES)  # a pair of columns
+    elif upcoming != NULL:
+        p.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.triangle
+
+
+cdef inline Py_ssize_t update_flights_scratch(const UpdateJob* job) noexcept nogil:
+    return (flight_size(job) + 1) * job.stack.first.dim * VECTOR_BYTES
+
+
+cdef void update_flights(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # Interleaved factors.
+    cdef const UpdateJob* job = <UpdateJob*> context
+    cdef Pass passes[2 * MAX_FLIGHT]
+    cdef Pass* flight = passes
+    cdef Pass* upcoming = passes + MAX_FLIGHT
+    cdef Py_ssize_t dim = job.stack.first.dim
+    cdef vec* vectors = <vec*> scratch
+    cdef unsigned adding, always, removing
+    cdef bint fades = not (is_shared(&job.fade) and get(job.fade.data) == 1)
+    cdef Cursor cursor
+    begin_cursor(job, &cursor, start, stop)
+    cdef int g, upcoming_count, limit = flight_size(job), count = plan_flight(job, &cursor, flight, limit)
+    while count:
+        upcoming_count = plan_flight(job, &cursor, upcoming, limit)
+        adding, always = 0, ALL_LANES
+        for g in range(count):
+            flight[g].x = vectors + (g + 1) * dim
+            open_stored(&job.stack, &flight[g], &upcoming[g].group if g < upcoming_count else NULL)
+            removing = begin_pass(job, &flight[g])
+            if removing:
+                remove_in_pass(job, &flight[g], removing, vectors)
+            adding, always = adding | flight[g].changed & ~removing, always & flight[g].changed & ~removing
+        if always == ALL_LANES and fades:
+            add_flight(flight, count, dim, True, True)
+        elif always == ALL_LANES:
+            add_flight(flight, count, dim, False, True)
+        elif adding and fades:
+            add_flight(flight, count, dim, True, False)
+        elif adding:
+            add_flight(flight, count, dim, False, False)
+        for g in range(count if take_suspicion() else 0):
+            report(job.status, flight[g].sample,
+                   flight[g].changed & nonfinite_lanes(flight[g].triangle, triangular(dim)), BAD_FACTOR)
+        flight, upcoming, count = upcoming, flight, upcoming_count
+
+
+cdef inline void repeat_a_lane(Pass* p, char** corners, Py_ssize_t dim) noexcept nogil:
+    # The lanes that add no weight become copies of one that does.
+    cdef lane_number source[LANES]
+    cdef unsigned adding = bits_of(p.adding)
+    cdef int r, model = 0
+    cdef Py_ssize_t i
+    while not adding >> model & 1:
+        model += 1
+    for r in range(LANES):
+        source[r] = r if adding >> r & 1 else model
+        corners[r] = corners[source[r]]
+    p.fade = permute(p.fade, source)
+    for i in range(dim):
+        p.x[i] = permute(p.x[i], source)
+
+
+cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
+    return (job.stack.first.dim + TIERS) * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
+
+
+cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # Any other factors. Removing weight takes two sweeps, so it works on a transposed copy.
+    cdef const UpdateJob* job = <UpdateJob*> context
+    cdef const Stack* stack = &job.stack
+    cdef Pass passes[2]
+    cdef Pass* p = passes
+    cdef Pass* upcoming = passes + 1
+    cdef char* corners[LANES]
+    cdef char* upcoming_corners[LANES]
+    cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
+    cdef bint tiny = stack.axes.count == 1 and 0 < stride <= TINY_FACTOR_BYTES
+    cdef vec* spare = <vec*> scratch + dim + TIERS
+    cdef vec* triangle = spare + 4 * (dim + TIERS)
+    cdef unsigned removing
+    cdef bint follows
+    cdef Stream stream
+    cdef Patch whole = patch_of(&stack.first, 0, dim)
+    cdef Cursor cursor
+    begin_cursor(job, &cursor, start, stop)
+    cdef bint more = plan_flight(job, &cursor, p, 1)
+    while more:
+        more = plan_flight(job, &cursor, upcoming, 1)
+        stream.pace = 0
+        if tiny and p.group.item[LANES - 1] - p.group.item[0] == LANES - 1:
+            prefetch_after_group(stack.first.data + p.group.item[0] * stride, stride)
+        elif more:
+            find_rows(upcoming_corners, stack.first.data, &stack.axes, upcoming.group.item)
+            begin_stream(&stream, whole, upcoming_corners, upcoming.group.used, pieces_in(dim))
+        p.x = <vec*> scratch
+        removing = begin_pass(job, p)
+        if removing:
+            # Only a stream that is one run can be prefetched at a fixed distance.
+            follows = stream.pace and stream.count == stream.runs_left == 0
+            p.triangle = open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
+            p.ahead = stream.at - <char*> triangle if follows else 0
+            remove_in_pass(job, p, removing, spare)
+            close_group(stack, &p.group, triangle)
+        if bits_of(p.adding):
+            find_rows(corners, stack.first.data, &stack.axes, p.group.item)
+            if bits_of(p.adding) != ALL_LANES:
+                repeat_a_lane(p, corners, dim)
+            if staggers(stack) and bits_of(p.adding) == ALL_LANES:
+                add_staggered(&stack.first, corners, p.x, &p.fade, <Rotation*> spare, &stream)
+            else:
+                add_pieces(&stack.first, corners, p.group.used, p.x, &p.fade, <Rotation*> spare, &stream)
+        if take_suspicion():
+            open_group(stack, &p.group, NULL, triangle)
+            report(job.status, p.sample, p.changed & nonfinite_lanes(triangle, triangular(dim)), BAD_FACTOR)
+        p, upcoming = upcoming, p

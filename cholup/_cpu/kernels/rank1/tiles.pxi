@@ -1,0 +1,199 @@
+# Rank-1 changes with the vectors inside one factor.
+
+cdef struct Turns:
+    real* rotations  # every column's, as four scalars in the order of a Rotation's fields
+    vec* x  # what they act on
+    Stream* stream
+
+
+cdef inline void remember(real* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
+    cdef real* slot = rotations + 4 * k
+    slot[0], slot[1] = lane(rotation.keep, 0), lane(rotation.take, 0)
+    slot[2], slot[3] = lane(rotation.hold, 0), lane(rotation.give, 0)
+
+
+cdef inline Rotation recall(const real* rotations, Py_ssize_t k) noexcept nogil:
+    cdef const real* slot = rotations + 4 * k
+    return Rotation(splat(slot[0]), splat(slot[1]), splat(slot[2]), splat(slot[3]))
+
+
+cdef inline void turn_tile(const real* rotations, vec* x, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+                           Access access, bint backwards) noexcept nogil:
+    cdef vec tile[PIECE]
+    cdef vec rest = pinned(x[0])
+    cdef Rotation rotation
+    cdef int n, j
+    rotations = <real*> opaque(<char*> (rotations + 4 * k))
+    load_tile(tile, f, block, k, access)
+    for n in range(PIECE):
+        j = PIECE - 1 - n if backwards else n
+        rotation = recall(rotations, j)
+        tile[j] = turn(&rotation, tile[j], &rest)
+    store_tile(tile, f, block, k, access)
+    x[0] = rest
+
+
+cdef inline void turn_backwards(void* turns, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+                                Access access) noexcept nogil:
+    turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x + block, f, block, k, access, True)
+
+
+cdef inline void turn_square(const real* rotations, char** rows, Py_ssize_t at, vec* x) noexcept nogil:
+    # LANES columns of contiguous rows. Transposing one tile hides the wait for x in the other.
+    cdef vec square[LANES]
+    cdef Rotation rotation
+    cdef int j
+    for j in range(TILES_PER_BLOCK):
+        gather_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
+    for j in range(LANES):
+        rotation = recall(rotations, j)
+        square[j] = turn(&rotation, square[j], x)
+    for j in range(TILES_PER_BLOCK):
+        scatter_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
+
+
+cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noexcept nogil:
+    # The tiles left of a diagonal block, with its part of x in a register.
+    cdef vec x = turns.x[block]
+    cdef char* rows[LANES]
+    cdef const real* rotations = turns.rotations
+    cdef Stream* stream = turns.stream
+    cdef Py_ssize_t n, at, ahead = f.ahead
+    cdef int r
+    if access_at(f, block, 0) != BY_ROWS:
+        for n in range(block * TILES_PER_BLOCK):
+            fetch(stream, 1)
+            turn_tile(rotations, &x, f, block, n * PIECE, CAREFULLY, False)
+    else:
+        block_rows(rows, f, block)
+        for n in range(block):
+            at = n * VECTOR_BYTES
+            if stream.pace:
+                fetch(stream, TILES_PER_BLOCK)
+            if ahead and at % CACHE_LINE == 0:
+                for r in range(LANES):
+                    prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
+            turn_square(rotations + 4 * LANES * n, reusable(rows), at, &x)
+    turns.x[block] = x
+
+
+cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
+                            Py_ssize_t ahead) noexcept nogil:
+    # Those lanes of one block, in a few contiguous columns whose rotations are in registers.
+    cdef vec entries[COLUMNS]
+    cdef vec rest = pinned(x[block]) if lanes == ALL_LANES else choose(mask_of(lanes), x[block], splat(0))
+    cdef Py_ssize_t at = block * VECTOR_BYTES
+    cdef int j
+    for j in range(COLUMNS):
+        if ahead:
+            prefetch_far(columns[j] + at + ahead + (VECTOR_BYTES - 1))
+        entries[j] = pinned(load_strided(columns[j] + at, REAL_BYTES, lanes))
+    for j in range(COLUMNS):
+        store_some(columns[j] + at, turn(&rotations[j], entries[j], &rest), lanes)
+    x[block] = rest
+
+
+cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
+                              Py_ssize_t k) noexcept nogil:
+    cdef Rotation rotations[COLUMNS]
+    cdef char* columns[COLUMNS]
+    cdef Py_ssize_t block, whole = min(<Py_ssize_t> (<size_t> f.dim // LANES), stop_block), ahead = f.ahead
+    cdef vec* x = turns.x
+    cdef int j
+    for j in range(COLUMNS):
+        rotations[j] = recall(turns.rotations, k + j)
+        columns[j] = columns[j - 1] + f.across - f.shrink * (k + j) if j else element(f, 0, k)
+    for block in range(first_block, whole):
+        turn_block(rotations, columns, block, x, ALL_LANES, ahead)
+    if first_block <= whole < stop_block:
+        turn_block(rotations, columns, whole, x, first_lanes(f.dim & (LANES - 1)), 0)
+
+
+cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
+                           Py_ssize_t k) noexcept nogil:
+    # The tiles at column k in a range of blocks.
+    cdef Py_ssize_t n
+    if access_of(f) != BY_COLUMNS:
+        for n in range(first_block, stop_block):
+            turn_tile(turns.rotations, turns.x + n, f, n, k, CAREFULLY, False)
+    elif first_block < stop_block:
+        for n in range(PIECE // COLUMNS):
+            turn_columns(turns, f, first_block, stop_block, k + n * COLUMNS)
+
+
+cdef struct Member:
+    Factor f
+    Turns turns
+    real fade
+    Py_ssize_t sample
+
+
+cdef inline void absorb_tile(const Member* alone, Py_ssize_t block, Py_ssize_t k, Py_ssize_t owed) noexcept nogil:
+    # Finds the rotations of a tile in the diagonal block, the same in every lane. Between pivots, the `owed` blocks
+    # below it catch up with the tile before.
+    cdef vec tile[PIECE]
+    cdef Turns turns = alone.turns
+    cdef Rotation rotation
+    cdef vec length, x = turns.x[block], fade = splat(alone.fade)
+    cdef int j, r
+    move_diagonal_tile(tile, &alone.f, block, k, False)
+    for j in range(min(alone.f.dim - k, <Py_ssize_t> PIECE)):
+        r = (k + j) & (LANES - 1)
+        length = absorb(&rotation, lane_of(&tile[j], r), spread(x, r), fade, mask_of(ALL_LANES))
+        remember(turns.rotations, k + j, &rotation)
+        tile[j] = choose(mask_of(1 << r), length, turn(&rotation, tile[j], &x))
+        if owed:
+            turn_down(&turns, &alone.f, block + 1 + owed * j // PIECE, block + 1 + owed * (j + 1) // PIECE, k - PIECE)
+    move_diagonal_tile(tile, &alone.f, block, k, True)
+    turns.x[block] = choose(mask_of(first_lanes(k + PIECE - block * LANES)), splat(0), x)
+
+
+cdef inline void prefetch_heads(const Factor* f, Py_ssize_t k) noexcept nogil:
+    # The first lines of a tile's columns, which the sweep down the tile before does not reach.
+    cdef int j, line
+    for j in range(PIECE):
+        for line in range(COLUMN_HEAD_LINES):
+            prefetch(element(f, k + j, k + j) + line * CACHE_LINE)
+
+
+cdef void add_long_columns(Member* alone) noexcept nogil:
+    # One large factor has no squad, so its pivots hide behind its own previous columns.
+    cdef Py_ssize_t block, t = 0, blocks = blocks_in(alone.f.dim)
+    alone.f.ahead = PIECE * alone.f.across
+    for block in range(blocks):
+        for t in range(block * TILES_PER_BLOCK, tiles_in_block(&alone.f, block)):
+            prefetch_heads(&alone.f, (t + 2) * PIECE)
+            absorb_tile(alone, block, t * PIECE, blocks - block - 1 if t else 0)
+        turn_down(&alone.turns, &alone.f, block + 1, min(block + 2, blocks), t * PIECE)
+
+
+cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
+    # Returns whether the factor stays positive definite; if not, it is untouched.
+    cdef Py_ssize_t block, t, k, blocks = blocks_in(f.dim)
+    cdef vec squares = splat(0), probe = splat(0), length, pivot
+    cdef Rotation rotation
+    for block in range(blocks):
+        turns.x[block] = turns.x[block] / fade
+    forward_tiles(f, turns.x)
+    for block in range(blocks):
+        squares = multiply_add(turns.x[block], turns.x[block], squares)
+    squares = splat(1 - lane_sum(squares))
+    if not bits_of(has_margin(squares)):
+        return False
+    length = root(squares)
+    memset(turns.rotations + 4 * f.dim, 0, 4 * (blocks * LANES - f.dim) * REAL_BYTES)
+    for k in range(f.dim - 1, -1, -1):
+        pivot = splat(get(element(f, k, k)))
+        probe = watch(probe, pivot * fade)
+        length = release(&rotation, length, &squares, splat((<real*> turns.x)[k]), pivot, fade)
+        remember(turns.rotations, k, &rotation)
+    suspect_unless_finite(probe)
+    memset(turns.x, 0, blocks * VECTOR_BYTES)
+    for block in range(blocks - 1, -1, -1):
+        for t in range(tiles_in_block(f, block) - 1, block * TILES_PER_BLOCK - 1, -1):
+            turn_backwards(&turns, f, block, t * PIECE, CAREFULLY)
+            if not rows_first(f):
+                sweep_down(turn_backwards, &turns, f, block + 1, blocks, t * PIECE)
+        if rows_first(f):
+            sweep_along(turn_backwards, &turns, f, block, True)
+    return True

@@ -1,0 +1,63 @@
+# The rank-k job, the choice of its loops, and its entry points.
+
+cdef struct ManyJob:
+    Stack stack
+    Operand X
+    Operand weight
+    Operand fade  # the square root of the decay
+    Operand mask
+    signed char* status
+    Py_ssize_t rows
+    bint may_remove
+    int threads_within  # for one factor
+
+
+cdef inline double rank_k_time(Py_ssize_t elements, Py_ssize_t rows) noexcept nogil:
+    return 10 + elements * (rows + 4.0) * 0.5 / LANES
+
+
+include "lanes.pxi"
+include "tiles.pxi"
+
+
+cdef inline bint many_goes_across(const Stack* stack) noexcept nogil:
+    return stack.interleaved or fills_lanes(stack.batch.size, stack.first.dim, LARGEST_MANY_ACROSS)
+
+
+cdef inline bint threads_go_within(const Stack* stack, double time_each) noexcept nogil:
+    # Either way gives the same bits, so this choice may look at the thread count.
+    return time_each > WORTH_THREADS_WITHIN and stack.batch.size < max_threads()
+
+
+cdef int run_many(ManyJob* job, cnp.ndarray X, weight, fade, mask, cnp.ndarray status, bint may_remove) except -1:
+    cdef const Batch* batch = &job.stack.batch
+    read_operand(&job.X, X, batch)
+    read_operand(&job.weight, weight, batch)
+    read_operand(&job.fade, fade, batch)
+    read_operand(&job.mask, mask, batch)
+    job.status, job.rows = <signed char*> cnp.PyArray_DATA(status), cnp.PyArray_DIM(X, batch.ndim)
+    job.may_remove, job.threads_within = may_remove, 1
+    cdef double time = rank_k_time(triangular(job.stack.first.dim + 4), job.rows)
+    if many_goes_across(&job.stack):
+        return run(many_lanes, job, batch.size, LANES, time, many_lanes_scratch(&job.stack))
+    if threads_go_within(&job.stack, time):
+        job.threads_within = max_threads()
+    return run(many_tiles, job, batch.size, 1, time, many_tiles_scratch(job), job.threads_within == 1)
+
+
+def update_many(factors, X, weight, fade, mask, status, bint may_remove):
+    """A ← fade²·A + Σ weight·x xᵀ in place. `may_remove` is true if any weight is negative."""
+    cdef ManyJob job
+    read_stack(&job.stack, factors)
+    run_many(&job, X, weight, fade, mask, status, may_remove)
+
+
+def try_update_many(factors, storage, X, weight, decay, mask, lower):
+    """Like `try_update`, for two rows or more."""
+    cdef ManyJob job
+    if not (mask is None and recognise(&job.stack, factors, storage, X, 2, weight, decay, lower)
+            and cnp.PyArray_DIM(<cnp.ndarray> X, job.stack.batch.ndim) > 1):
+        return None
+    status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
+    run_many(&job, X, weight, sqrt(<double> decay), None, status, <double> weight < 0)
+    return status

@@ -1,0 +1,175 @@
+# Rank-k changes of few or large factors: gathers the samples, and orders the work of a sweep.
+
+cdef struct Column:
+    # One column's reflection.
+    real keep
+    real share
+    real overlap[LANES]  # u·u' with the reflections before it in its block
+
+
+cdef struct Sweep:
+    Factor f
+    Column* columns
+    real* upright  # each column's decay and sign
+    vec* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
+    Py_ssize_t pitch
+    Py_ssize_t rows
+    Py_ssize_t ahead  # the bytes to the next factor, if that is to be prefetched
+    real fade
+    bint removing
+    bint scaled  # whether any `upright` so far is not 1
+    bint definite
+    bint suspicious
+    # The part that threads are sharing: these blocks' columns, and all the blocks below them.
+    Py_ssize_t first_block
+    Py_ssize_t stop_block
+
+
+include "diagonal.pxi"
+include "below.pxi"
+
+
+cdef inline Py_ssize_t sweep_pitch(const ManyJob* job) noexcept nogil:
+    # Odd, so that blocks do not compete for cache sets.
+    return UNROLL * ceil_div(min(job.rows, <Py_ssize_t> SWEEP_ROWS), UNROLL) + 1
+
+
+cdef inline Py_ssize_t many_tiles_scratch(const ManyJob* job) noexcept nogil:
+    cdef Py_ssize_t dim = job.stack.first.dim
+    return (blocks_in(dim) * (sweep_pitch(job) + 1) * VECTOR_BYTES + dim * <Py_ssize_t> sizeof(Column)
+            + (triangular(dim) * REAL_BYTES if job.may_remove else 0))
+
+
+cdef inline Py_ssize_t next_cut(Py_ssize_t block, Py_ssize_t stop, Py_ssize_t width) noexcept nogil:
+    # The first piece is the short one, so that whole strips lie below every piece.
+    return block + (stop - block - 1) % width + 1
+
+
+cdef void sweep_triangle(Sweep* sweep, Py_ssize_t first_block, Py_ssize_t stop_block) noexcept nogil:
+    # While a strip's corner is worked out, earlier reflections go on below it, along the factor's shorter stride: all
+    # of them through the next strip, or those of the last corner through all strips.
+    cdef Py_ssize_t below, previous = first_block, top = first_block, bottom = next_cut(top, stop_block, HEIGHT)
+    cdef Corner corner
+    corner.dots = splat(0)
+    while top < stop_block and sweep.definite:
+        corner.next, corner.stop = top * LANES, min(bottom * LANES, sweep.f.dim)
+        below = min(bottom + HEIGHT, stop_block)
+        if rows_first(&sweep.f):
+            reflect_region(sweep, bottom, below, first_block, top, &corner)
+        else:
+            reflect_region(sweep, bottom, stop_block, previous, top, &corner)
+        finish_corner(sweep, &corner)
+        reflect_region(sweep, bottom, below, top, bottom, NULL)
+        previous, top, bottom = top, bottom, below
+
+
+cdef void reflect_below(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*> context
+    reflect_region(sweep, start, stop, sweep.first_block, sweep.stop_block, NULL)
+    if take_suspicion():  # each thread has its own flag
+        sweep.suspicious = True
+
+
+cdef void sweep_factor(Sweep* sweep, int threads) noexcept nogil:
+    # How the blocks are grouped changes no bit.
+    cdef Py_ssize_t blocks = blocks_in(sweep.f.dim), width = HEIGHT * ceil_div(SHARED_COLUMNS, LANES * HEIGHT)
+    cdef Work work = Work(reflect_below, sweep, 2 * HEIGHT, 1, NULL, 0)
+    sweep.stop_block, sweep.scaled = 0, False
+    while sweep.stop_block < blocks and sweep.definite:
+        sweep.first_block = sweep.stop_block
+        sweep.stop_block = next_cut(sweep.first_block, blocks, width) if threads > 1 else blocks
+        sweep_triangle(sweep, sweep.first_block, sweep.stop_block)
+        if sweep.stop_block < blocks:
+            work.threads = threads_for(rank_k_time((blocks - sweep.stop_block) * width * LANES * LANES, sweep.rows))
+            share(&work, sweep.stop_block, blocks)
+
+
+cdef struct Rows:
+    # One item's samples.
+    const char* X
+    const char* weight
+    const char* mask
+
+
+cdef inline bint row_used(const ManyJob* job, const Rows* rows, Py_ssize_t row) noexcept nogil:
+    return job.mask.data == NULL or rows.mask[row * job.mask.row_step] != 0
+
+
+cdef inline bint load_sample(const ManyJob* job, const char* x, real weight, vec* X, Py_ssize_t pitch) noexcept nogil:
+    # Writes sqrt|weight|·x to X[block·pitch]. Returns whether the weight and x are finite.
+    cdef Py_ssize_t block, dim = job.stack.first.dim, whole = dim // LANES if job.X.step == REAL_BYTES else 0
+    cdef vec entry, amplitude = root(magnitude(splat(weight)))
+    cdef unsigned finite = ALL_LANES
+    for block in range(whole):
+        entry = load(x + block * VECTOR_BYTES)
+        X[block * pitch], finite = entry * amplitude, finite & bits_of(equal(entry - entry, splat(0)))
+    for block in range(whole, blocks_in(dim)):
+        entry = load_block(x, job.X.step, dim, block)
+        X[block * pitch], finite = entry * amplitude, finite & bits_of(equal(entry - entry, splat(0)))
+    return finite == ALL_LANES and isfinite(weight)
+
+
+cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint removing) noexcept nogil:
+    # Folds in the rows whose weight has the sign asked for; the first sweep applies the decay. Returns False, before
+    # their sweep, at rows that are not finite.
+    cdef Py_ssize_t block, m, row = 0
+    cdef real weight
+    sweep.removing = removing
+    while row < job.rows and sweep.definite:
+        sweep.rows = 0
+        while row < job.rows and sweep.rows < SWEEP_ROWS:
+            weight = get(rows.weight + row * job.weight.row_step)
+            if row_used(job, rows, row) and (weight < 0) == removing:
+                if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X + sweep.rows, sweep.pitch):
+                    return False
+                sweep.rows += 1
+            row += 1
+        if sweep.rows:
+            for m in range(sweep.rows, UNROLL * ceil_div(sweep.rows, UNROLL)):
+                for block in range(blocks_in(sweep.f.dim)):
+                    sweep.X[block * sweep.pitch + m] = splat(0)
+            sweep_factor(sweep, job.threads_within)
+            sweep.fade, sweep.ahead = 1, 0
+    return True
+
+
+cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, char* scratch) noexcept nogil:
+    cdef Rows rows = Rows(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
+    cdef Py_ssize_t row, dim = job.stack.first.dim
+    cdef bint removes = False
+    cdef Factor backup
+    cdef Sweep sweep
+    cdef real weight
+    sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
+    sweep.X, sweep.pitch, sweep.definite, sweep.suspicious = <vec*> scratch, sweep_pitch(job), True, False
+    upcoming = upcoming if triangular(dim) * REAL_BYTES <= NEXT_FACTOR_BYTES else item
+    sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
+    sweep.upright = <real*> (sweep.X + blocks_in(dim) * sweep.pitch)
+    sweep.columns = <Column*> (sweep.upright + blocks_in(dim) * LANES)
+    for row in range(job.rows):  # the first sweep checks its own rows in time
+        weight = get(rows.weight + row * job.weight.row_step)
+        if row_used(job, &rows, row) and (weight < 0 or row >= SWEEP_ROWS):
+            removes |= weight < 0
+            if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X, 0):
+                return NOT_FINITE
+    if removes:  # whether that fails is known only at the last pivot of the last sweep
+        backup = Factor(<char*> (sweep.columns + dim), dim, REAL_BYTES, dim * REAL_BYTES, REAL_BYTES, 0)
+        copy_factor(&sweep.f, &backup)
+    if not fold_tiles(job, &rows, &sweep, False):
+        return NOT_FINITE
+    if removes:
+        if not factor_is_finite(&sweep.f):
+            copy_factor(&backup, &sweep.f)
+            return BAD_FACTOR
+        fold_tiles(job, &rows, &sweep, True)
+        if not sweep.definite:
+            copy_factor(&backup, &sweep.f)
+            return NOT_POSITIVE_DEFINITE
+    return BAD_FACTOR if (take_suspicion() or sweep.suspicious) and not factor_is_finite(&sweep.f) else OK
+
+
+cdef void many_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef const ManyJob* job = <ManyJob*> context
+    cdef Py_ssize_t item
+    for item in range(start, stop):
+        job.status[item] = many_factor(job, item, min(item + 1, stop - 1), scratch)

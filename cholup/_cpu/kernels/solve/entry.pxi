@@ -1,0 +1,124 @@
+# The solves' job, the choice of its loops, and its entry points. A factor may have any number of right-hand sides,
+# and one that fails gets NaN.
+
+cdef struct Sides:
+    # An array with an entry for each item and right-hand side.
+    char* data
+    Py_ssize_t step
+    Axes by_item
+    Axes by_side
+
+
+cdef struct SolveJob:
+    Stack stack
+    Sides b  # without data, the sides are the rows that lie below the leading block
+    Sides out
+    Sides status  # may have no data
+    Py_ssize_t sides
+    bint forward
+    bint backward
+    bint squared  # return |x|² instead of x
+    Py_ssize_t ahead  # bytes from an interleaved group to what is prefetched with it; 0 for the next flight
+
+
+include "loops.pxi"
+
+
+cdef struct SolvePlan:
+    # The arguments for `run`, which covers `items` items with every `positions` positions.
+    Task task
+    Py_ssize_t items
+    Py_ssize_t positions
+    double nanoseconds
+    Py_ssize_t scratch_bytes
+
+
+cdef enum SolveKernel:
+    ACROSS_ITEMS
+    ACROSS_SIDES
+    WITHIN
+
+
+cdef SolveKernel solve_kernel(const Stack* stack, Py_ssize_t sides) noexcept nogil:
+    cdef Py_ssize_t items = stack.batch.size, dim = stack.first.dim
+    if sides >= LANES and lanes_filled(sides) > SIDES_FILL_PERCENT / 100.0 * lanes_filled(items):
+        return ACROSS_SIDES
+    if stack.interleaved or (hides_pivots(items, dim, LARGEST_SOLVE_ACROSS)
+                             and lanes_filled(items) >= lanes_filled(sides)):
+        return ACROSS_ITEMS
+    cdef double enough = min(FEW_SIDES_FILL_PERCENT / 100.0, <double> dim / FEW_SIDES_DIM)
+    return ACROSS_SIDES if sides > 1 and lanes_filled(sides) >= enough else WITHIN
+
+
+cdef SolvePlan plan_solve(const SolveJob* job) noexcept nogil:
+    cdef Py_ssize_t dim = job.stack.first.dim
+    cdef double time = 30 + dim * 10 + triangular(dim) * (job.forward + job.backward) * 0.5
+    cdef SolveKernel kernel = solve_kernel(&job.stack, job.sides)
+    if kernel == ACROSS_ITEMS:
+        return SolvePlan(solve_across_items, LANES, job.sides, time,
+                         solve_flight_size(&job.stack) * system_bytes(&job.stack))
+    if kernel == ACROSS_SIDES:
+        return SolvePlan(solve_across_sides, 1, ceil_div(job.sides, STRIP * LANES), time * STRIP / 2,
+                         dim * STRIP * VECTOR_BYTES)
+    return SolvePlan(solve_within, 1, job.sides, dim * 10 + 2 * time / LANES, (blocks_in(dim) + 1) * VECTOR_BYTES)
+
+
+cdef inline Py_ssize_t positions_before(const SolvePlan* plan, Py_ssize_t item) noexcept nogil:
+    return ceil_div(item, plan.items) * plan.positions
+
+
+cdef int run_solve(SolveJob* job) except -1:
+    cdef SolvePlan plan = plan_solve(job)
+    return run(plan.task, job, positions_before(&plan, job.stack.batch.size), 1, plan.nanoseconds, plan.scratch_bytes)
+
+
+cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const Batch* repeats) noexcept:
+    sides.data = cnp.PyArray_BYTES(array)
+    sides.step = cnp.PyArray_STRIDE(array, items.ndim) if cnp.PyArray_NDIM(array) > items.ndim else 0
+    read_axes(&sides.by_item, array, 0, items.ndim, items.shape)
+    read_axes(&sides.by_side, array, 0, items.ndim, repeats.shape)
+
+
+def solve(factors, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward, bint backward):
+    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b. If they are short, L is the factors' leading block.
+
+    `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
+    """
+    cdef SolveJob job
+    cdef Batch items, repeats
+    cdef int axis, missing
+    read_stack(&job.stack, factors)
+    read_batch(&repeats, status, cnp.PyArray_NDIM(status))
+    if repeats.size == 0:
+        return
+    # Each axis runs either over the factors or over the right-hand sides of one.
+    items.ndim, missing = repeats.ndim, repeats.ndim - job.stack.batch.ndim
+    for axis in range(items.ndim):
+        items.shape[axis] = 1 if axis < missing else job.stack.batch.shape[axis - missing]
+        repeats.shape[axis] //= items.shape[axis]
+    read_sides(&job.b, b, &items, &repeats)
+    read_sides(&job.out, out, &items, &repeats)
+    read_sides(&job.status, status, &items, &repeats)
+    job.forward, job.backward, job.squared = forward, backward, cnp.PyArray_NDIM(out) == items.ndim
+    job.stack.first.dim, job.ahead = cnp.PyArray_DIM(b, items.ndim), 0
+    job.sides = repeats.size // job.stack.batch.size
+    run_solve(&job)
+
+
+cdef int read_regression(SolveJob* job, factors, cnp.ndarray coef) except -1:
+    read_stack(&job.stack, factors)
+    job.sides, job.stack.first.dim = cnp.PyArray_DIM(coef, 1), cnp.PyArray_DIM(coef, 2)
+    job.out.data, job.out.step = cnp.PyArray_BYTES(coef), cnp.PyArray_STRIDE(coef, 2)
+    read_axes(&job.out.by_item, coef, 0, 1, cnp.PyArray_DIMS(coef))
+    read_axes(&job.out.by_side, coef, 1, 1, &cnp.PyArray_DIMS(coef)[1])
+    job.b.data = job.status.data = NULL
+    job.forward, job.backward, job.squared, job.ahead = False, True, False, 0
+    return 0
+
+
+def regress(factors, cnp.ndarray coef):
+    """For a flat batch of factors [[L, 0], [Z, ·]], put Z L⁻¹ in `coef`, shape (n, t, d)."""
+    cdef SolveJob job
+    if cnp.PyArray_SIZE(coef):
+        read_regression(&job, factors, coef)
+        run_solve(&job)

@@ -1,0 +1,222 @@
+# The three ways to solve: the lanes run over items, over right-hand sides, or within one factor.
+
+cdef struct Slice:
+    # The lanes run over items, at one right-hand side, or over right-hand sides, at one item.
+    Group group
+    Py_ssize_t fixed
+    bint over_items
+
+
+cdef inline void slice_rows(char** rows, const Sides* sides, const Slice* s) noexcept nogil:
+    if s.over_items:
+        find_rows(rows, sides.data + offset(&sides.by_side, s.fixed), &sides.by_item, s.group.item)
+    else:
+        find_rows(rows, sides.data + offset(&sides.by_item, s.fixed), &sides.by_side, s.group.item)
+
+
+cdef struct Verdict:
+    unsigned not_finite
+    unsigned singular
+    unsigned broken
+
+
+cdef inline int status_of(const Verdict* verdict, int r) noexcept nogil:
+    if verdict.not_finite >> r & 1:
+        return NOT_FINITE
+    return SINGULAR if verdict.singular >> r & 1 else BAD_FACTOR if verdict.broken >> r & 1 else OK
+
+
+cdef inline Verdict judge_pivots(const Factor* f, bint interleaved) noexcept nogil:
+    # An infinite pivot would only give zeros, so it has to be looked for.
+    cdef vec pivot, probe = splat(0)
+    cdef unsigned singular = 0
+    cdef Line diagonal = Line(f.data, f.down + f.across - f.shrink, f.shrink)
+    cdef Py_ssize_t _
+    for _ in range(f.dim):
+        pivot = advance(&diagonal)[0] if interleaved else splat(get(advance(&diagonal)))
+        probe, singular = watch(probe, pivot), singular | bits_of(equal(pivot, splat(0)))
+    return Verdict(0, singular, alarmed(probe))
+
+
+cdef inline unsigned nonfinite_strided(const vec* x, Py_ssize_t gap, Py_ssize_t dim) noexcept nogil:
+    cdef vec probe = splat(0)
+    cdef Py_ssize_t i
+    for i in range(dim):
+        probe = watch(probe, x[i * gap])
+    return alarmed(probe)
+
+
+cdef void read_own_rows(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
+    cdef char* rows[LANES]
+    cdef const Factor* f = &job.stack.first
+    cdef Py_ssize_t k, item, side
+    cdef int r
+    for r in range(LANES):
+        item = s.group.item[r] if s.over_items else s.fixed
+        side = s.fixed if s.over_items else s.group.item[r]
+        rows[r] = factor_of(&job.stack, item).data + side * f.down
+    for k in range(f.dim):
+        x[k * gap] = gather_one(rows, element(f, f.dim, k) - f.data)
+
+
+cdef unsigned read_slice(const SolveJob* job, const Factor* f, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
+    # Returns the lanes that are not finite.
+    cdef char* rows[LANES]
+    cdef Line line = Line(<char*> x, gap * VECTOR_BYTES, 0)
+    cdef Line own
+    cdef Py_ssize_t k
+    if job.b.data != NULL:
+        slice_rows(rows, &job.b, s)
+        gather_line(line, rows, 0, job.b.step, f.dim)
+    elif s.over_items and job.stack.interleaved:
+        own = Line(element(f, f.dim + s.fixed, 0), f.across - f.shrink, f.shrink)
+        for k in range(f.dim):
+            x[k * gap] = advance(&own)[0]
+    else:
+        read_own_rows(job, s, x, gap)
+    return nonfinite_strided(x, gap, f.dim)
+
+
+cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap, Verdict verdict) noexcept nogil:
+    cdef char* rows[LANES]
+    cdef Py_ssize_t i, size = job.stack.first.dim
+    cdef vec total = splat(0)
+    cdef unsigned failed
+    cdef int r
+    if job.squared:
+        for i in range(size):
+            total = multiply_add(x[i * gap], x[i * gap], total)
+        x, size = &total, 1
+    verdict.broken |= nonfinite_strided(x, gap, size)
+    failed = s.group.live & (verdict.not_finite | verdict.singular | verdict.broken)
+    if rarely(failed != 0):
+        if job.status.data != NULL:
+            slice_rows(rows, &job.status, s)
+            for r in range(s.group.used):
+                rows[r][0] = status_of(&verdict, r)
+        for i in range(size):
+            x[i * gap] = choose(mask_of(failed), splat(NAN), x[i * gap])
+    slice_rows(rows, &job.out, s)
+    if s.group.used == LANES:
+        scatter_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.out.step, size, LANES)
+    else:
+        scatter_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.out.step, size, s.group.used)
+
+
+cdef inline int solve_flight_size(const Stack* stack) noexcept nogil:
+    return <int> max(1, min(<Py_ssize_t> MAX_SOLVE_FLIGHT, SOLVE_FLIGHT_BYTES // group_bytes(stack.first.dim)))
+
+
+cdef inline Py_ssize_t system_bytes(const Stack* stack) noexcept nogil:
+    return stack.first.dim * VECTOR_BYTES + (0 if stack.interleaved else group_bytes(stack.first.dim))
+
+
+cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # A position is a group and a right-hand side. A flight is a few groups, and goes through the sides together.
+    cdef const SolveJob* job = <SolveJob*> context
+    cdef const Stack* stack = &job.stack
+    cdef Py_ssize_t dim = stack.first.dim, stored = stack.first.across // VECTOR_BYTES if stack.interleaved else dim
+    cdef Py_ssize_t side, first_side, sides, first
+    cdef Factor f = Factor(NULL, dim, VECTOR_BYTES, stored * VECTOR_BYTES, VECTOR_BYTES, 0)
+    cdef System systems[MAX_SOLVE_FLIGHT]
+    cdef Flight flight
+    cdef Verdict verdicts[MAX_SOLVE_FLIGHT]
+    cdef Slice slices[MAX_SOLVE_FLIGHT]
+    cdef int g, count, limit = solve_flight_size(stack)
+    first, first_side = start // job.sides * LANES, start % job.sides
+    while start < stop:
+        sides = min(job.sides - first_side, stop - start)
+        count = 1
+        while count < limit and sides == job.sides and start + (count + 1) * sides <= stop:
+            count += 1
+        for g in range(count):
+            slices[g].over_items, systems[g].x = True, <vec*> (scratch + g * system_bytes(stack))
+            consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
+            systems[g].triangle = open_group(stack, &slices[g].group, NULL, systems[g].x + dim)
+            f.data = <char*> systems[g].triangle
+            verdicts[g] = judge_pivots(&f, True)
+        for side in range(first_side, first_side + sides):
+            for g in range(count):
+                slices[g].fixed, f.data = side, <char*> systems[g].triangle
+                verdicts[g].not_finite = read_slice(job, &f, &slices[g], systems[g].x, 1)
+            flight = Flight(&systems[0], count, dim, stored, <char*> systems[0].triangle, 0)
+            if stack.interleaved and side == first_side:
+                flight.upcoming += job.ahead if job.ahead else count * stack.axes.stride[0]
+                flight.pace = VECTOR_BYTES
+                fetch_for(&flight, count * (triangular(stored) - triangular(dim)))
+                flight.pace >>= job.forward and job.backward
+            if job.forward:
+                forward_flight(&flight)
+            if job.backward:
+                backward_flight(flight)
+            for g in range(count):
+                write_slice(job, &slices[g], systems[g].x, 1, verdicts[g])
+        start, first, first_side = start + count * sides, first + count * LANES, 0
+
+
+cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # A position is an item and STRIP vectors of right-hand sides.
+    cdef const SolveJob* job = <SolveJob*> context
+    cdef Py_ssize_t position, item, first, strips = ceil_div(job.sides, STRIP * LANES)
+    cdef Slice slices[STRIP]
+    cdef unsigned not_finite[STRIP]
+    cdef vec* x = <vec*> scratch
+    cdef Verdict verdict = Verdict(0, 0, 0)
+    cdef Factor f
+    cdef int v, width
+    for position in range(start, stop):
+        item, first = position // strips, position % strips * STRIP * LANES
+        f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> STRIP)
+        if position == start or first == 0:
+            verdict = judge_pivots(&f, False)
+        for v in range(width):
+            slices[v].over_items, slices[v].fixed = False, item
+            consecutive_group(&slices[v].group, first + v * LANES, job.sides)
+            not_finite[v] = read_slice(job, &f, &slices[v], x + v, STRIP)
+        if job.forward:
+            substitute_sides(&f, x, width, False)
+        if job.backward:
+            substitute_sides(&f, x, width, True)
+        for v in range(width):
+            verdict.not_finite = not_finite[v]
+            write_slice(job, &slices[v], x + v, STRIP, verdict)
+
+
+cdef inline char* entry_of(const Sides* sides, Py_ssize_t item, Py_ssize_t side) noexcept nogil:
+    return sides.data + offset(&sides.by_item, item) + offset(&sides.by_side, side)
+
+
+cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # A position is an item and a right-hand side.
+    cdef const SolveJob* job = <SolveJob*> context
+    cdef Py_ssize_t position, item, side, i, dim = job.stack.first.dim, blocks = blocks_in(dim)
+    cdef vec* x = <vec*> scratch
+    cdef Verdict verdict
+    cdef char* out
+    cdef Factor f
+    cdef int status
+    for position in range(start, stop):
+        item, side = position // job.sides, position % job.sides
+        f, out = factor_of(&job.stack, item), entry_of(&job.out, item, side)
+        look_ahead(&f, factor_of(&job.stack, min(item + 1, job.stack.batch.size - 1)).data)
+        if job.b.data != NULL:
+            load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
+        else:
+            for i in range(blocks * LANES):
+                (<real*> x)[i] = get(element(&f, dim + side, i)) if i < dim else 0
+        verdict = judge_pivots(&f, False)
+        verdict.not_finite = nonfinite_lanes(x, blocks) != 0
+        if job.forward:
+            forward_tiles(&f, x)
+        if job.backward and rows_first(&f):
+            backward_by_rows(&f, x)
+        elif job.backward:
+            backward_by_columns(&f, x)
+        if job.squared:
+            x[0] = splat(lane_sum(squares_by_lane(x, blocks)))
+        verdict.broken |= nonfinite_lanes(x, 1 if job.squared else blocks) != 0
+        status = status_of(&verdict, 0)
+        if job.status.data != NULL:
+            entry_of(&job.status, item, side)[0] = status
+        for i in range(1 if job.squared else dim):
+            put(out + i * job.out.step, NAN if status else (<real*> x)[i])
