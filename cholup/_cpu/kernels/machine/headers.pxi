@@ -11,8 +11,6 @@ cdef extern from "machine/transpose.h" nogil:
         LANES
         PIECE
         PANEL
-        TIER
-        TIERS
     const unsigned ALL_LANES
 
     real by_dtype "BY_DTYPE" (real float32, real float64)
@@ -35,8 +33,6 @@ cdef extern from "machine/transpose.h" nogil:
     char* opaque(char* address)
     void gather_pieces(vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
     void scatter_pieces(const vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
-    void gather_some(vec* v, char** rows, Py_ssize_t offset, const unsigned* masks)
-    void scatter_some(vec* v, char** rows, Py_ssize_t offset, const unsigned* masks)
     unsigned nonzero_bytes(const char* address)
 
     real lane(vec v, int i)

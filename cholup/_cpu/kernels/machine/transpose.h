@@ -121,26 +121,6 @@ INLINE void scatter_short(vec *v, char *const *rows, ptrdiff_t offset, int used,
 }
 #endif
 
-/* The values in `bits` alone are touched. */
-INLINE piece load_piece_some(const char *address, unsigned bits) {
-#if SIMD_AVX512
-    return BY_DTYPE(_mm256_maskz_loadu_ps, _mm256_maskz_loadu_pd)(bits, address);
-#else
-    piece p = {0};
-    UNROLLED for (int j = 0; j < PIECE; j++) if (bits >> j & 1) LANE(p, j) = get(address + j * REAL_BYTES);
-    return p;
-#endif
-}
-
-INLINE void store_piece_some(char *address, piece p, unsigned bits) {
-#if SIMD_AVX512
-    SEPARATE(p);
-    BY_DTYPE(_mm256_mask_storeu_ps, _mm256_mask_storeu_pd)(address, bits, p);
-#else
-    UNROLLED for (int j = 0; j < PIECE; j++) if (bits >> j & 1) put(address + j * REAL_BYTES, LANE(p, j));
-#endif
-}
-
 /* The first `count` values alone are touched; `count` may lie outside 0 … PIECE. */
 INLINE piece load_piece(const char *address, ptrdiff_t count) {
     piece p = {0};
@@ -149,7 +129,7 @@ INLINE piece load_piece(const char *address, ptrdiff_t count) {
     } else if (count > 0) {
 #if SIMD_AVX512
         if (IS_SHORT(count)) return (piece)_mm256_zextps128_ps256(load_short(address, count * REAL_BYTES));
-        p = load_piece_some(address, (1u << count) - 1);
+        p = BY_DTYPE(_mm256_maskz_loadu_ps, _mm256_maskz_loadu_pd)((1u << count) - 1, address);
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) LANE(p, j) = get(address + j * REAL_BYTES);
 #endif
@@ -162,8 +142,12 @@ INLINE void store_piece(char *address, piece p, ptrdiff_t count) {
         memcpy(address, &p, sizeof p);
     } else if (count > 0) {
 #if SIMD_AVX512
-        if (IS_SHORT(count)) store_short(address, _mm256_castps256_ps128((__m256)p), count * REAL_BYTES);
-        else store_piece_some(address, p, (1u << count) - 1);
+        if (IS_SHORT(count)) {
+            store_short(address, _mm256_castps256_ps128((__m256)p), count * REAL_BYTES);
+        } else {
+            SEPARATE(p);
+            BY_DTYPE(_mm256_mask_storeu_ps, _mm256_mask_storeu_pd)(address, (1u << count) - 1, p);
+        }
 #else
         UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) put(address + j * REAL_BYTES, LANE(p, j));
 #endif
@@ -230,23 +214,6 @@ INLINE void scatter_pieces(const vec *v, char *const *rows, ptrdiff_t offset, in
     transpose_pieces(joined);
     UNROLLED for (int r = 0; r < LANES; r++)
         store_piece(rows[r] + offset, r < PIECE ? LOW(joined[r]) : HIGH(joined[r % PIECE]), VALUES_IN_ROW(r));
-}
-
-/* The same, for the values that have a bit in their row's mask. A tier of rows shares a mask. */
-#define TIER 4
-#define TIERS ((LANES + TIER - 1) / TIER)
-
-INLINE void gather_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
-    UNROLLED for (int r = 0; r < PIECE; r++)
-        v[r] = JOIN(load_piece_some(rows[r] + offset, masks[r / TIER]),
-                    load_piece_some(rows[r + PIECE] + offset, masks[(r + PIECE) / TIER]));
-    transpose_pieces(v);
-}
-
-INLINE void scatter_some(vec *v, char *const *rows, ptrdiff_t offset, const unsigned *masks) {
-    transpose_pieces(v);
-    UNROLLED for (int r = 0; r < LANES; r++)
-        store_piece_some(rows[r] + offset, r < PIECE ? LOW(v[r]) : HIGH(v[r % PIECE]), masks[r / TIER]);
 }
 
 #endif

@@ -51,7 +51,6 @@ cdef enum:
     FLIGHT_BYTES = 70_000  # of their triangles together, against the caches
     SQUAD_BYTES = 200_000  # of a round of tiles, so that it and the next, which is prefetched, fit L2
     COLUMNS = PIECE - PIECE // 8 * 4  # a tile's columns, and four at most, whose rotations are in registers
-    SMALLEST_STAGGERED = 16  # dim: the lines that staggering adds, against idle lanes
 
 # Rank k.
 cdef enum:

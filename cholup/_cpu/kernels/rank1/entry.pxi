@@ -23,20 +23,6 @@ cdef void align_to_items(const UpdateJob* job, Py_ssize_t* start, Py_ssize_t* st
         stop[0] += 1
 
 
-cdef inline bint staggers(const Stack* stack) noexcept nogil:
-    # Sixteen such items do better a few lines apart than with idle lanes, if the lines that this adds are few enough.
-    cdef const Factor* f = &stack.first
-    return (LANES > 8 and pages_apart(stack) and f.shrink == 0 and f.dim >= SMALLEST_STAGGERED
-            and REAL_BYTES in (f.down, f.across))
-
-
-cdef inline int group_width(const UpdateJob* job) noexcept nogil:
-    # Only a full group that adds weight is staggered. The first weight is a guess at that; the width changes no bit.
-    if staggers(&job.stack) and job.count >= LANES and not get(job.weight.data) < 0:
-        return LANES
-    return items_side_by_side(&job.stack, True)
-
-
 include "transposing.pxi"
 include "lanes.pxi"
 include "tiles.pxi"
@@ -71,7 +57,7 @@ cdef inline UpdatePlan plan_update(const UpdateJob* job) noexcept nogil:
         return UpdatePlan(update_flights, LANES * flight_size(job), rank_one_time(stack, True),
                           update_flights_scratch(job))
     if update_goes_across(stack):
-        return UpdatePlan(update_groups, group_width(job), rank_one_time(stack, True),
+        return UpdatePlan(update_groups, items_side_by_side(stack, True), rank_one_time(stack, True),
                           update_groups_scratch(job))
     cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger squad
     return UpdatePlan(update_tiles, min(<Py_ssize_t> squad_size(job), share), rank_one_time(stack, False),

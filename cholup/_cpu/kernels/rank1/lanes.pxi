@@ -258,7 +258,7 @@ cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, vec* 
 cdef inline void begin_cursor(const UpdateJob* job, Cursor* cursor, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     align_to_items(job, &start, &stop, LANES if job.stack.interleaved else 1)
     cursor.position, cursor.stop, cursor.waiting = start, stop, 0
-    cursor.width = group_width(job)
+    cursor.width = items_side_by_side(&job.stack, True)
 
 
 cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming) noexcept nogil:
@@ -328,7 +328,7 @@ cdef inline void repeat_a_lane(Pass* p, char** corners, Py_ssize_t dim) noexcept
 
 
 cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
-    return (job.stack.first.dim + TIERS) * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
+    return job.stack.first.dim * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
 
 
 cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -342,8 +342,8 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef char* upcoming_corners[LANES]
     cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
     cdef bint tiny = stack.axes.count == 1 and 0 < stride <= TINY_FACTOR_BYTES
-    cdef vec* spare = <vec*> scratch + dim + TIERS
-    cdef vec* triangle = spare + 4 * (dim + TIERS)
+    cdef vec* spare = <vec*> scratch + dim
+    cdef vec* triangle = spare + 4 * dim
     cdef unsigned removing
     cdef bint follows
     cdef Stream stream
@@ -372,10 +372,7 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
             find_rows(corners, stack.first.data, &stack.axes, p.group.item)
             if bits_of(p.adding) != ALL_LANES:
                 repeat_a_lane(p, corners, dim)
-            if staggers(stack) and bits_of(p.adding) == ALL_LANES:
-                add_staggered(&stack.first, corners, p.x, &p.fade, <Rotation*> spare, &stream)
-            else:
-                add_pieces(&stack.first, corners, p.group.used, p.x, &p.fade, <Rotation*> spare, &stream)
+            add_pieces(&stack.first, corners, p.group.used, p.x, &p.fade, <Rotation*> spare, &stream)
         if take_suspicion():
             open_group(stack, &p.group, NULL, triangle)
             report(job.status, p.sample, p.changed & nonfinite_lanes(triangle, triangular(dim)), BAD_FACTOR)

@@ -92,7 +92,7 @@ cdef inline void absorb_columns(Columns* squad, Py_ssize_t k) noexcept nogil:
     gather_pieces(x, in_memory(squad.vectors), k * REAL_BYTES, LANES, COLUMNS, 0)
     for j in range(COLUMNS):
         p = Pieces(&squad.corners[0], squad.count, element(&squad.f, k + j, k + j) - squad.f.data, REAL_BYTES,
-                   &squad.rotations[j], &x[j], squad.fade, 0, 0, 0)
+                   &squad.rotations[j], &x[j], squad.fade)
         if size >= COLUMNS:
             turn_piece(&p, COLUMNS - j, True, False, CONTIGUOUS)
         elif j < size:

@@ -1,14 +1,9 @@
 # Adds weight to a group of factors that are not interleaved, a lane each, where they lie. Each piece of a row or column
 # is transposed, rotated and transposed back in registers, so memory is touched once and pivots hide behind that work.
-#
-# Items that lie whole pages apart would compete for the same sets of the first-level cache, so they are staggered: each
-# tier of lanes keeps a line behind the one before. Tier q acts as if its factors began with q rows and columns of
-# zeros, and ended with as many as the last tier needs. Those rotate nothing, and are masked off from memory.
 
 cdef enum Spacing:
     # A piece is PIECE values of a line:
     CONTIGUOUS
-    STAGGERED
     # A piece is one value:
     ADJACENT  # the items' values lie side by side
     SCATTERED
@@ -23,33 +18,21 @@ cdef struct Pieces:
     Rotation* rotation  # that of the column
     vec* x  # that of the row
     vec fade
-    # Which line this is and how far along it, counting any zeros of a stagger, and the size without them.
-    Py_ssize_t line, position, dim
 
 
-cdef inline unsigned stored_values(const Pieces* p, int tier, bint by_rows) noexcept nogil:
-    # Which of a staggered tier's next values are not among its zeros.
-    if not 0 <= p.line - tier < p.dim:
-        return 0
-    if by_rows:
-        return ALL_LANES << (0 if p.position else tier)
-    return first_lanes(p.dim + tier - p.position)
+cdef inline int piece_width(Spacing spacing) noexcept nogil:
+    return PIECE if spacing == CONTIGUOUS else 1
 
 
 cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, Spacing spacing) noexcept nogil:
     # The next `count` values. A pivot is the last of its row, and the first of its column.
     cdef vec values[PIECE]
-    cdef unsigned masks[TIERS]
     cdef int j
     count = min(count, <int> PIECE)
     for j in range(PIECE):
         values[j] = splat(0)
     if spacing == CONTIGUOUS:
         gather_pieces(values, in_memory(p.corners), p.at, LANES, count, 0)
-    elif spacing == STAGGERED:
-        for j in range(TIERS):
-            masks[j] = stored_values(p, j, by_rows) & first_lanes(count)
-        gather_some(values, in_memory(p.corners), p.at, masks)
     else:
         values[0] = load(p.corners[0] + p.at) if spacing == ADJACENT else gather_one(p.corners, p.at)
     if has_pivot and not by_rows:
@@ -60,13 +43,11 @@ cdef inline void turn_piece(Pieces* p, int count, bint has_pivot, bint by_rows, 
         values[count - 1] = absorb(p.rotation + count - 1, values[count - 1], p.x[0], p.fade, mask_of(ALL_LANES))
     if spacing == CONTIGUOUS:
         scatter_pieces(values, in_memory(p.corners), p.at, max(p.used, PIECE), count, 0)
-    elif spacing == STAGGERED:
-        scatter_some(values, in_memory(p.corners), p.at, masks)
     elif spacing == ADJACENT:
         store(p.corners[0] + p.at, values[0])
     else:
         scatter_one(values[0], p.corners, p.at, p.used)
-    p.at, p.position = p.at + count * p.step, p.position + count
+    p.at += count * p.step
     p.rotation += count if by_rows else 0
     p.x += 0 if by_rows else count
 
@@ -94,7 +75,7 @@ cdef inline void turn_last_piece(Pieces* p, Py_ssize_t count, bint has_pivot, bi
 
 cdef inline void finish_line(Pieces* p, Py_ssize_t left, Stream* stream, bint by_rows, Spacing spacing) noexcept nogil:
     # The short piece of a line is its last: a load that overlapped the gap in a masked store would wait for it.
-    cdef int width = 1 if spacing >= ADJACENT else PIECE
+    cdef int width = piece_width(spacing)
     while left > (width if by_rows else width - 1):
         fetch(stream, 1)
         turn_piece(p, width, False, by_rows, spacing)
@@ -107,51 +88,21 @@ cdef inline void finish_line(Pieces* p, Py_ssize_t left, Stream* stream, bint by
 
 cdef inline void add_lines(Factor f, char** corners, int used, vec* x, vec fade, Rotation* rotations, Stream* stream,
                            bint by_rows, Spacing spacing) noexcept nogil:
-    cdef Py_ssize_t n, lines = f.dim + (TIERS - 1 if spacing == STAGGERED else 0)
-    cdef bint masks_one_end  # every tier has this line, so only a row's start or a column's end has zeros
+    cdef Py_ssize_t n
     cdef Rotation rotation
     cdef vec rest
     cdef Pieces p
-    for n in range(lines):
+    for n in range(f.dim):
         fetch(stream, 1)
-        masks_one_end = spacing == STAGGERED and TIERS - 1 <= n < f.dim
         if by_rows:
             rest = x[n]
-            p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade, n, 0, f.dim)
-            if masks_one_end and n >= PIECE:
-                fetch(stream, 1)
-                turn_piece(&p, PIECE, False, True, STAGGERED)
-                finish_line(&p, n + 1 - PIECE, stream, True, CONTIGUOUS)
-            else:
-                finish_line(&p, n + 1, stream, True, spacing)
+            p = Pieces(corners, used, n * f.down, f.across, rotations, &rest, fade)
+            finish_line(&p, n + 1, stream, True, spacing)
         else:
-            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade, n, n, f.dim)
-            turn_last_piece(&p, lines - n, True, False, spacing)
+            p = Pieces(corners, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade)
+            turn_last_piece(&p, f.dim - n, True, False, spacing)
             rotations[n] = rotation
-            while masks_one_end and p.position + PIECE <= f.dim:
-                fetch(stream, 1)
-                turn_piece(&p, PIECE, False, False, CONTIGUOUS)
-            finish_line(&p, lines - p.position, stream, False, spacing)
-
-
-cdef void add_staggered(const Factor* f, char** corners, vec* x, const vec* fade, Rotation* rotations,
-                        Stream* stream) noexcept nogil:
-    # For LANES distinct items. Changes `corners`, and needs TIERS − 1 more entries in x and `rotations`.
-    cdef Py_ssize_t n
-    cdef vec entry
-    cdef int r, tier
-    for r in range(LANES):
-        corners[r] -= r // TIER * (f.down + f.across)
-    for n in range(f.dim + TIERS - 2, -1, -1):
-        entry = splat(0)
-        for tier in range(TIERS):
-            if 0 <= n - tier < f.dim:
-                entry = choose(mask_of(first_lanes(TIER) << tier * TIER), x[n - tier], entry)
-        x[n] = entry
-    if access_of(f) == BY_ROWS:
-        add_lines(f[0], corners, LANES, x, fade[0], rotations, stream, True, STAGGERED)
-    else:
-        add_lines(f[0], corners, LANES, x, fade[0], rotations, stream, False, STAGGERED)
+            finish_line(&p, f.dim - n - piece_width(spacing), stream, False, spacing)
 
 
 cdef void add_pieces(const Factor* f, char** corners, int used, vec* x, const vec* fade, Rotation* rotations,
