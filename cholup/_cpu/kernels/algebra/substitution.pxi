@@ -6,10 +6,10 @@ cdef struct System:
     vec* x
 
 
-cdef struct Flight:
+cdef struct Systems:
     # Systems solved side by side, so that one's divisions hide behind the others' work. L is the leading block of size
     # `dim` in triangles of size `stored`.
-    const System* systems
+    const System* each
     int count
     Py_ssize_t dim
     Py_ssize_t stored
@@ -18,81 +18,81 @@ cdef struct Flight:
     Py_ssize_t pace
 
 
-cdef inline const vec* column_of(const Flight* flight, const System* s, Py_ssize_t k) noexcept nogil:
+cdef inline const vec* column_of(const Systems* systems, const System* s, Py_ssize_t k) noexcept nogil:
     # Where row 0 would be.
-    return s.triangle + k * flight.stored - triangular(k)
+    return s.triangle + k * systems.stored - triangular(k)
 
 
-cdef inline void fetch_for(Flight* flight, Py_ssize_t entries) noexcept nogil:
+cdef inline void prefetch_entries(Systems* systems, Py_ssize_t entries) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(ceil_div(entries * VECTOR_BYTES, CACHE_LINE)):
-        prefetch_far(flight.upcoming + line * CACHE_LINE)
-    flight.upcoming += entries * flight.pace
+        prefetch_far(systems.upcoming + line * CACHE_LINE)
+    systems.upcoming += entries * systems.pace
 
 
-cdef inline void forward_band(Flight* flight, Py_ssize_t k, int width) noexcept nogil:
+cdef inline void forward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
     # Every system's divisions come first, so that they wait together.
-    cdef const vec* columns[BAND]
-    cdef vec solved[BAND]
+    cdef const vec* columns[SOLVED_COLUMNS]
+    cdef vec solved[SOLVED_COLUMNS]
     cdef Py_ssize_t i
     cdef vec rest
     cdef System s
     cdef int g, j, m
-    for g in range(flight.count):
-        s = flight.systems[g]
-        fetch_for(flight, triangular(width))
+    for g in range(systems.count):
+        s = systems.each[g]
+        prefetch_entries(systems, triangular(width))
         for j in range(width):
-            columns[j], rest = column_of(flight, &s, k + j), s.x[k + j]
+            columns[j], rest = column_of(systems, &s, k + j), s.x[k + j]
             for m in range(j):
                 rest = multiply_subtract(columns[m][k + j], solved[m], rest)
             s.x[k + j] = solved[j] = rest / columns[j][k + j]
-    for g in range(flight.count if k + width < flight.dim else 0):
-        s = flight.systems[g]
+    for g in range(systems.count if k + width < systems.dim else 0):
+        s = systems.each[g]
         for j in range(width):
-            columns[j], solved[j] = column_of(flight, &s, k + j), s.x[k + j]
-        for i in range(k + width, flight.dim):
-            fetch_for(flight, width)
+            columns[j], solved[j] = column_of(systems, &s, k + j), s.x[k + j]
+        for i in range(k + width, systems.dim):
+            prefetch_entries(systems, width)
             rest = s.x[i]
             for j in range(width):
                 rest = multiply_subtract(columns[j][i], solved[j], rest)
             s.x[i] = rest
 
 
-cdef void forward_flight(Flight* flight) noexcept nogil:
+cdef void forward_systems(Systems* systems) noexcept nogil:
     # x ← L⁻¹ x.
-    cdef Flight own = flight[0]  # a copy that no store can alias
+    cdef Systems own = systems[0]  # a copy that no store can alias
     cdef Py_ssize_t k = 0
-    while k + BAND <= own.dim:
-        forward_band(&own, k, BAND)
-        k += BAND
+    while k + SOLVED_COLUMNS <= own.dim:
+        forward_columns(&own, k, SOLVED_COLUMNS)
+        k += SOLVED_COLUMNS
     while k < own.dim:
-        forward_band(&own, k, 1)
+        forward_columns(&own, k, 1)
         k += 1
-    flight.upcoming = own.upcoming
+    systems.upcoming = own.upcoming
 
 
 cdef inline void forward_lanes(const vec* triangle, vec* x, Py_ssize_t dim, Py_ssize_t ahead) noexcept nogil:
     # The same for one group. Prefetches what lies `ahead` bytes past the triangle.
     cdef System alone = System(triangle, x)
-    cdef Flight flight = Flight(&alone, 1, dim, dim, <char*> triangle + ahead, VECTOR_BYTES)
-    forward_flight(&flight)
+    cdef Systems systems = Systems(&alone, 1, dim, dim, <char*> triangle + ahead, VECTOR_BYTES)
+    forward_systems(&systems)
 
 
 cdef inline void eliminate_tile(void* state, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                                 Access access) noexcept nogil:
     cdef vec* x = <vec*> state
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef vec rest = x[block]
     cdef int j
     load_tile(tile, f, block, k, access)
-    for j in range(PIECE):
+    for j in range(TILE_WIDTH):
         rest = multiply_subtract(tile[j], splat((<real*> x)[k + j]), rest)
     x[block] = rest
 
 
 cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
     # x ← L⁻¹ x for one factor.
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef vec rest, solved
     cdef Py_ssize_t block, t, k
     cdef int j, r
@@ -100,9 +100,9 @@ cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
         if rows_first(f):
             sweep_along(eliminate_tile, x, f, block, False)
         for t in range(block * TILES_PER_BLOCK, tiles_in_block(f, block)):
-            k, rest = t * PIECE, x[block]
+            k, rest = t * TILE_WIDTH, x[block]
             load_carefully(tile, f, block, k)
-            for j in range(min(f.dim - k, <Py_ssize_t> PIECE)):
+            for j in range(min(f.dim - k, <Py_ssize_t> TILE_WIDTH)):
                 r = (k + j) % LANES
                 solved = splat(lane(spread(rest, r), 0) / lane(tile[j], r))
                 rest = choose(mask_of(~first_lanes(r)), multiply_subtract(tile[j], solved, rest), rest)
@@ -112,39 +112,39 @@ cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
                 sweep_down(eliminate_tile, x, f, block + 1, blocks_in(f.dim), k)
 
 
-cdef inline void backward_band(Flight* flight, Py_ssize_t k, int width) noexcept nogil:
+cdef inline void backward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
     # Summing from the bottom leaves the newest entry for last.
-    cdef const vec* columns[BAND]
-    cdef vec rest[BAND]
+    cdef const vec* columns[SOLVED_COLUMNS]
+    cdef vec rest[SOLVED_COLUMNS]
     cdef Py_ssize_t i
     cdef vec solved
     cdef System s
     cdef int g, j, m
-    for g in range(flight.count):
-        s = flight.systems[g]
+    for g in range(systems.count):
+        s = systems.each[g]
         for j in range(width):
-            columns[j], rest[j] = column_of(flight, &s, k + j), s.x[k + j]
-        for i in range(flight.dim - 1, k + width - 1, -1):
-            fetch_for(flight, width)
+            columns[j], rest[j] = column_of(systems, &s, k + j), s.x[k + j]
+        for i in range(systems.dim - 1, k + width - 1, -1):
+            prefetch_entries(systems, width)
             solved = pinned(s.x[i])
             for j in range(width):
                 rest[j] = multiply_subtract(columns[j][i], solved, rest[j])
-        fetch_for(flight, triangular(width))
+        prefetch_entries(systems, triangular(width))
         for j in range(width - 1, -1, -1):
             s.x[k + j] = solved = rest[j] / columns[j][k + j]
             for m in range(j):
                 rest[m] = multiply_subtract(columns[m][k + j], solved, rest[m])
 
 
-cdef void backward_flight(Flight flight) noexcept nogil:
+cdef void backward_systems(Systems systems) noexcept nogil:
     # x ← L⁻ᵀ x.
-    cdef Py_ssize_t k = flight.dim
-    while k % BAND:
+    cdef Py_ssize_t k = systems.dim
+    while k % SOLVED_COLUMNS:
         k -= 1
-        backward_band(&flight, k, 1)
+        backward_columns(&systems, k, 1)
     while k:
-        k -= BAND
-        backward_band(&flight, k, BAND)
+        k -= SOLVED_COLUMNS
+        backward_columns(&systems, k, SOLVED_COLUMNS)
 
 
 cdef void backward_by_rows(const Factor* f, vec* x) noexcept nogil:
@@ -177,22 +177,22 @@ cdef void backward_by_columns(const Factor* f, vec* x) noexcept nogil:
                         splat(((<real*> x)[k] - lane_sum(dot)) / get(column + k * f.down)), x[own])
 
 
-cdef inline void substitute_panel(const Factor* f, vec* x, int width, Py_ssize_t done, int height,
-                                  bint backwards) noexcept nogil:
-    # Solves for the next `height` entries of `width` vectors of right-hand sides, x[i·STRIP + v].
-    cdef vec rest[PANEL][STRIP]
-    cdef vec known[STRIP]
+cdef inline void substitute_entries(const Factor* f, vec* x, int width, Py_ssize_t done, int height,
+                                    bint backwards) noexcept nogil:
+    # Solves for the next `height` entries of `width` vectors of right-hand sides, x[i·SIDE_VECTORS + v].
+    cdef vec rest[SUMS_PER_VECTOR][SIDE_VECTORS]
+    cdef vec known[SIDE_VECTORS]
     cdef Py_ssize_t n, k, step = -1 if backwards else 1, first = f.dim - 1 - done if backwards else done
     cdef vec entry
     cdef int j, v, before
     for j in range(height):
         for v in range(width):
-            rest[j][v] = x[(first + j * step) * STRIP + v]
+            rest[j][v] = x[(first + j * step) * SIDE_VECTORS + v]
     for n in range(done):
         k = f.dim - 1 - n if backwards else n
         prefetch_far(coefficient(f, first + (2 * height - 1) * step, k, backwards))
         for v in range(width):
-            known[v] = pinned(x[k * STRIP + v])
+            known[v] = pinned(x[k * SIDE_VECTORS + v])
         for j in range(height):
             entry = pinned(splat(get(coefficient(f, first + j * step, k, backwards))))
             for v in range(width):
@@ -206,7 +206,7 @@ cdef inline void substitute_panel(const Factor* f, vec* x, int width, Py_ssize_t
         entry = splat(get(element(f, first + j * step, first + j * step)))
         for v in range(width):
             rest[j][v] = rest[j][v] / entry
-            x[(first + j * step) * STRIP + v] = rest[j][v]
+            x[(first + j * step) * SIDE_VECTORS + v] = rest[j][v]
 
 
 cdef inline const char* coefficient(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint transposed) noexcept nogil:
@@ -215,19 +215,19 @@ cdef inline const char* coefficient(const Factor* f, Py_ssize_t i, Py_ssize_t k,
 
 cdef inline void substitute_width(Factor f, vec* x, int width, bint backwards) noexcept nogil:
     cdef Py_ssize_t done = 0
-    while done < f.dim % PANEL:  # the odd entries go first, where they have the fewest terms
-        substitute_panel(&f, x, width, done, 1, backwards)
+    while done < f.dim % SUMS_PER_VECTOR:  # the odd entries go first, where they have the fewest terms
+        substitute_entries(&f, x, width, done, 1, backwards)
         done += 1
     while done < f.dim:
-        substitute_panel(&f, x, width, done, PANEL, backwards)
-        done += PANEL
+        substitute_entries(&f, x, width, done, SUMS_PER_VECTOR, backwards)
+        done += SUMS_PER_VECTOR
 
 
 cdef inline void substitute_sides(const Factor* f, vec* x, int width, bint backwards) noexcept nogil:
     # x ← L⁻¹ x or L⁻ᵀ x for one factor, with a right-hand side in each lane.
     cdef int v
-    if width == STRIP:
-        substitute_width(f[0], x, STRIP, backwards)
+    if width == SIDE_VECTORS:
+        substitute_width(f[0], x, SIDE_VECTORS, backwards)
     else:
         for v in range(width):
             substitute_width(f[0], x + v, 1, backwards)

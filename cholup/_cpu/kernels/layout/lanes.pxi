@@ -107,20 +107,20 @@ cdef inline vec* advance(Line* line) noexcept nogil:
 
 
 cdef inline void gather_part(Line* line, char** rows, Py_ssize_t at, Py_ssize_t count, int at_most) noexcept nogil:
-    cdef vec values[PIECE]
+    cdef vec values[TILE_WIDTH]
     cdef int j
-    gather_pieces(values, in_memory(rows), at, LANES, count, 0)
+    load_transposed(values, in_memory(rows), at, LANES, count, 0)
     for j in range(at_most):  # a constant, so that unused shuffles are compiled away
         if j < count:
             advance(line)[0] = values[j]
 
 
 cdef inline void scatter_part(Line* line, char** rows, Py_ssize_t at, Py_ssize_t count, int used) noexcept nogil:
-    cdef vec values[PIECE]
+    cdef vec values[TILE_WIDTH]
     cdef int j
-    for j in range(PIECE):
+    for j in range(TILE_WIDTH):
         values[j] = advance(line)[0] if j < count else splat(0)
-    scatter_pieces(values, in_memory(rows), at, used, count, 0)
+    store_transposed(values, in_memory(rows), at, used, count, 0)
 
 
 cdef inline void gather_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
@@ -131,15 +131,15 @@ cdef inline void gather_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t s
         while count:
             advance(&line)[0] = load(rows[0] + at) if adjacent else gather_one(rows, at)
             at, count = at + step, count - 1
-    while count >= PIECE:
-        gather_part(&line, rows, at, PIECE, PIECE)
-        at, count = at + PIECE * REAL_BYTES, count - PIECE
-    if count > PIECE // 2:
-        gather_part(&line, rows, at, count, PIECE - 1)
-    elif count == PIECE // 2 > 0:  # needs no masks
-        gather_part(&line, rows, at, PIECE // 2, PIECE // 2)
+    while count >= TILE_WIDTH:
+        gather_part(&line, rows, at, TILE_WIDTH, TILE_WIDTH)
+        at, count = at + TILE_WIDTH * REAL_BYTES, count - TILE_WIDTH
+    if count > TILE_WIDTH // 2:
+        gather_part(&line, rows, at, count, TILE_WIDTH - 1)
+    elif count == TILE_WIDTH // 2 > 0:  # needs no masks
+        gather_part(&line, rows, at, TILE_WIDTH // 2, TILE_WIDTH // 2)
     elif count > 0:
-        gather_part(&line, rows, at, count, PIECE // 2)
+        gather_part(&line, rows, at, count, TILE_WIDTH // 2)
 
 
 cdef inline void scatter_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t step, Py_ssize_t count,
@@ -153,9 +153,9 @@ cdef inline void scatter_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t 
             else:
                 scatter_one(advance(&line)[0], rows, at, used)
             at, count = at + step, count - 1
-    while count >= PIECE:
-        scatter_part(&line, rows, at, PIECE, used)
-        at, count = at + PIECE * REAL_BYTES, count - PIECE
+    while count >= TILE_WIDTH:
+        scatter_part(&line, rows, at, TILE_WIDTH, used)
+        at, count = at + TILE_WIDTH * REAL_BYTES, count - TILE_WIDTH
     if count > 0:
         scatter_part(&line, rows, at, count, used)
 

@@ -1,18 +1,18 @@
-# Prefetching what comes next, a little with each step of the present work. Factors are worked on side by side, but
-# memory delivers far more when it is read in order, so a stream takes one item after another.
+# Prefetching what comes next, a little at a time during the present work. Factors are worked on side by side, but
+# memory delivers far more when it is read in order, so a Prefetcher takes one item after another.
 
 cdef struct Patch:
     # Equal runs of memory in an item, in bytes from its first element.
     Py_ssize_t start, length, runs, stride
 
 
-cdef struct Stream:
-    Py_ssize_t pace  # pairs of cache lines a step
+cdef struct Prefetcher:
+    Py_ssize_t pace  # pairs of cache lines for each call of `prefetch_next`
     const char* at
     const char* stop  # of the run that holds `at`
     Py_ssize_t runs_left
     Patch patch
-    char** corners  # the first elements of the items that are left
+    char** origins  # the first elements of the items that are left
     int count
 
 
@@ -30,40 +30,42 @@ cdef inline Patch patch_of(const Factor* f, Py_ssize_t first, Py_ssize_t stop) n
     return Patch(start - f.data, length, stop - first, stride)
 
 
-cdef inline const char* next_run(Stream* stream) noexcept nogil:
+cdef inline const char* next_run(Prefetcher* prefetcher) noexcept nogil:
     # Returns its first cache line, or NULL.
-    if stream.runs_left:
-        stream.stop += stream.patch.stride
-    elif stream.count:
-        stream.stop = stream.corners[0] + stream.patch.start + stream.patch.length
-        stream.corners, stream.count, stream.runs_left = stream.corners + 1, stream.count - 1, stream.patch.runs
+    if prefetcher.runs_left:
+        prefetcher.stop += prefetcher.patch.stride
+    elif prefetcher.count:
+        prefetcher.stop = prefetcher.origins[0] + prefetcher.patch.start + prefetcher.patch.length
+        prefetcher.origins, prefetcher.count = prefetcher.origins + 1, prefetcher.count - 1
+        prefetcher.runs_left = prefetcher.patch.runs
     else:
-        stream.pace = 0
+        prefetcher.pace = 0
         return NULL
-    stream.runs_left -= 1
-    return <char*> (<size_t> (stream.stop - stream.patch.length) & ~<size_t> (CACHE_LINE - 1))
+    prefetcher.runs_left -= 1
+    return <char*> (<size_t> (prefetcher.stop - prefetcher.patch.length) & ~<size_t> (CACHE_LINE - 1))
 
 
-cdef inline void begin_stream(Stream* stream, Patch patch, char** corners, int count, Py_ssize_t steps) noexcept nogil:
+cdef inline void begin_prefetch(Prefetcher* prefetcher, Patch patch, char** origins, int count,
+                                Py_ssize_t calls) noexcept nogil:
     if patch.runs == 0:
         count = 0
-    elif count and patch.runs == 1 and corners[count - 1] - corners[0] == (count - 1) * patch.length:
+    elif count and patch.runs == 1 and origins[count - 1] - origins[0] == (count - 1) * patch.length:
         patch.length, count = count * patch.length, 1
-    stream.patch, stream.corners, stream.count, stream.runs_left = patch, corners, count, 0
-    stream.pace = ceil_div(count * patch.runs * (patch.length + 2 * CACHE_LINE), steps * 2 * CACHE_LINE)
-    stream.stop = NULL
-    stream.at = next_run(stream)
+    prefetcher.patch, prefetcher.origins, prefetcher.count, prefetcher.runs_left = patch, origins, count, 0
+    prefetcher.pace = ceil_div(count * patch.runs * (patch.length + 2 * CACHE_LINE), calls * 2 * CACHE_LINE)
+    prefetcher.stop = NULL
+    prefetcher.at = next_run(prefetcher)
 
 
-cdef inline void fetch(Stream* stream, Py_ssize_t steps) noexcept nogil:
-    cdef const char* at = stream.at
+cdef inline void prefetch_next(Prefetcher* prefetcher, Py_ssize_t calls) noexcept nogil:
+    cdef const char* at = prefetcher.at
     cdef Py_ssize_t _
-    for _ in range(steps * stream.pace):
+    for _ in range(calls * prefetcher.pace):
         prefetch_far(at)
         prefetch_far(at + CACHE_LINE)
         at += 2 * CACHE_LINE
-        if rarely(at >= stream.stop):
-            at = next_run(stream)
+        if rarely(at >= prefetcher.stop):
+            at = next_run(prefetcher)
             if at == NULL:
                 break
-    stream.at = at
+    prefetcher.at = at

@@ -1,8 +1,8 @@
-# Vectors inside one factor. A block is LANES rows, one a lane; a tile is PIECE columns of a block. Kernels see tiles
-# alone, so each is written once for every memory order. Outside the triangle a tile loads zeros and stores nothing.
+# Vectors inside one factor. A block is LANES rows, one a lane; a tile is TILE_WIDTH columns of a block. Kernels see
+# only tiles, so each serves every memory order. Outside the triangle a tile loads zeros and stores nothing.
 
 cdef enum:
-    TILES_PER_BLOCK = LANES // PIECE
+    TILES_PER_BLOCK = LANES // TILE_WIDTH
 
 # How a tile is reached. The first two are for whole tiles, below the diagonal block.
 cdef enum Access:
@@ -32,7 +32,7 @@ cdef inline void look_ahead(Factor* f, const char* upcoming) noexcept nogil:
 
 cdef inline void prefetch_rows(char* row, const Factor* f, Py_ssize_t k) noexcept nogil:
     # The tiles of a cache line share its rows out.
-    cdef int _, share = LANES * PIECE * REAL_BYTES // CACHE_LINE
+    cdef int _, share = LANES * TILE_WIDTH * REAL_BYTES // CACHE_LINE
     cdef char* first = row + f.ahead + (k * REAL_BYTES | (CACHE_LINE - 1))
     first += (k * REAL_BYTES & (CACHE_LINE - 1)) * LANES // CACHE_LINE * f.down
     for _ in range(max(share, 1)):
@@ -96,7 +96,7 @@ cdef inline void move_columns(vec* tile, Factor f, Py_ssize_t block, Py_ssize_t 
     cdef Line columns = columns_from(&f, block, k)
     cdef unsigned lanes = inside_triangle(&f, block, k), leaving = (k >= block * LANES) << (k & (LANES - 1))
     cdef int j
-    for j in range(PIECE):
+    for j in range(TILE_WIDTH):
         if storing:
             store_some(next_column(&columns), tile[j], lanes)
         else:
@@ -117,15 +117,15 @@ cdef void load_carefully(vec* tile, const Factor* factor, Py_ssize_t block, Py_s
     elif access_of(&f) == BY_ROWS:
         block_rows(rows, &f, block)
         prefetch_rows(rows[0], &f, k)
-        if i + LANES <= f.dim and k + PIECE <= f.dim:
-            gather_pieces(tile, rows, k * REAL_BYTES, LANES, PIECE, 0)
+        if i + LANES <= f.dim and k + TILE_WIDTH <= f.dim:
+            load_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
         else:
-            gather_pieces(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES),
-                          min(f.dim - k, <Py_ssize_t> PIECE), 0)
-        for j in range(PIECE):  # drop the other triangle
+            load_transposed(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES),
+                            min(f.dim - k, <Py_ssize_t> TILE_WIDTH), 0)
+        for j in range(TILE_WIDTH):  # drop the other triangle
             tile[j], lanes = choose(mask_of(lanes), tile[j], splat(0)), lanes & ~(leaving << j)
     else:
-        for j in range(PIECE):
+        for j in range(TILE_WIDTH):
             tile[j] = load_strided(element(&f, i, k + j), f.down, inside_triangle(&f, block, k + j))
 
 
@@ -139,13 +139,13 @@ cdef void store_carefully(const vec* tile, const Factor* factor, Py_ssize_t bloc
     elif access_of(&f) == BY_ROWS:
         block_rows(rows, &f, block)
         if i + LANES <= f.dim and k == i:
-            scatter_pieces(tile, rows, k * REAL_BYTES, LANES, 1, 1)
-        elif i + LANES <= f.dim and k == i + PIECE:
-            scatter_pieces(tile, rows, k * REAL_BYTES, LANES, 1 - PIECE, 1)
+            store_transposed(tile, rows, k * REAL_BYTES, LANES, 1, 1)
+        elif i + LANES <= f.dim and k == i + TILE_WIDTH:
+            store_transposed(tile, rows, k * REAL_BYTES, LANES, 1 - TILE_WIDTH, 1)
         else:
-            scatter_pieces(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES), i - k + 1, 1)
+            store_transposed(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES), i - k + 1, 1)
     else:
-        for j in range(PIECE):
+        for j in range(TILE_WIDTH):
             store_strided(element(&f, i, k + j), f.down, tile[j], inside_triangle(&f, block, k + j))
 
 
@@ -165,7 +165,7 @@ cdef inline void load_tile(vec* tile, const Factor* f, Py_ssize_t block, Py_ssiz
     cdef Line columns = columns_from(f, block, k)
     cdef int j
     if access == BY_COLUMNS:
-        for j in range(PIECE):
+        for j in range(TILE_WIDTH):
             if f.ahead:
                 prefetch_far(columns.at + f.ahead + (VECTOR_BYTES - 1))
             tile[j] = pinned(load(next_column(&columns)))
@@ -173,7 +173,7 @@ cdef inline void load_tile(vec* tile, const Factor* f, Py_ssize_t block, Py_ssiz
         block_rows(rows, f, block)
         if f.ahead:
             prefetch_rows(rows[0], f, k)
-        gather_pieces(tile, rows, k * REAL_BYTES, LANES, PIECE, 0)
+        load_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
     else:
         load_carefully(tile, f, block, k)
 
@@ -184,11 +184,11 @@ cdef inline void store_tile(const vec* tile, const Factor* f, Py_ssize_t block, 
     cdef Line columns = columns_from(f, block, k)
     cdef int j
     if access == BY_COLUMNS:
-        for j in range(PIECE):
+        for j in range(TILE_WIDTH):
             store(next_column(&columns), tile[j])
     elif access == BY_ROWS:
         block_rows(rows, f, block)
-        scatter_pieces(tile, rows, k * REAL_BYTES, LANES, PIECE, 0)
+        store_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
     else:
         store_carefully(tile, f, block, k)
 
@@ -198,7 +198,7 @@ cdef inline Access access_at(const Factor* f, Py_ssize_t block, Py_ssize_t k) no
 
 
 cdef inline Py_ssize_t tiles_in_block(const Factor* f, Py_ssize_t block) noexcept nogil:
-    return ceil_div(min((block + 1) * LANES, f.dim), PIECE)
+    return ceil_div(min((block + 1) * LANES, f.dim), TILE_WIDTH)
 
 
 cdef inline vec load_block(const char* x, Py_ssize_t step, Py_ssize_t dim, Py_ssize_t block) noexcept nogil:
@@ -213,18 +213,18 @@ cdef void load_vector(vec* x, const char* first, Py_ssize_t step, Py_ssize_t dim
 
 
 cdef bint factor_is_finite(const Factor* f) noexcept nogil:
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef Py_ssize_t block, t
     for block in range(blocks_in(f.dim)):
         for t in range(tiles_in_block(f, block)):
-            load_carefully(tile, f, block, t * PIECE)
-            if nonfinite_lanes(tile, PIECE):
+            load_carefully(tile, f, block, t * TILE_WIDTH)
+            if nonfinite_lanes(tile, TILE_WIDTH):
                 return False
     return True
 
 
 cdef void copy_factor(const Factor* source, const Factor* target) noexcept nogil:
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef Py_ssize_t block, t, k
     if access_of(source) == access_of(target) == BY_COLUMNS:
         for k in range(source.dim):
@@ -235,7 +235,7 @@ cdef void copy_factor(const Factor* source, const Factor* target) noexcept nogil
     else:
         for block in range(blocks_in(source.dim)):
             for t in range(tiles_in_block(source, block)):
-                k = t * PIECE
+                k = t * TILE_WIDTH
                 load_tile(tile, source, block, k, access_at(source, block, k))
                 store_tile(tile, target, block, k, access_at(target, block, k))
 
@@ -246,7 +246,7 @@ ctypedef void (*Visit)(void* state, const Factor* f, Py_ssize_t block, Py_ssize_
 
 cdef inline void sweep_down(Visit visit, void* state, const Factor* factor, Py_ssize_t first_block,
                             Py_ssize_t stop_block, Py_ssize_t k) noexcept nogil:
-    # The tiles of columns k … k + PIECE − 1 in a range of blocks.
+    # The tiles of columns k … k + TILE_WIDTH − 1 in a range of blocks.
     cdef Factor f = factor[0]  # a copy that no store can alias
     cdef Py_ssize_t block, whole = first_block
     if access_of(&f) == BY_COLUMNS:
@@ -264,8 +264,8 @@ cdef inline void sweep_along(Visit visit, void* state, const Factor* factor, Py_
     cdef Py_ssize_t t, k, count = block * TILES_PER_BLOCK
     if access_at(&f, block, 0) == BY_ROWS:
         for t in range(count):
-            k = (count - 1 - t if backwards else t) * PIECE
+            k = (count - 1 - t if backwards else t) * TILE_WIDTH
             visit(state, &f, block, k, BY_ROWS)
     else:
         for t in range(count):
-            visit(state, factor, block, (count - 1 - t if backwards else t) * PIECE, CAREFULLY)
+            visit(state, factor, block, (count - 1 - t if backwards else t) * TILE_WIDTH, CAREFULLY)

@@ -9,8 +9,8 @@ cdef extern from "machine/transpose.h" nogil:
         REAL_BYTES
         VECTOR_BYTES
         LANES
-        PIECE
-        PANEL
+        TILE_WIDTH
+        SUMS_PER_VECTOR
     const unsigned ALL_LANES
 
     real by_dtype "BY_DTYPE" (real float32, real float64)
@@ -31,8 +31,8 @@ cdef extern from "machine/transpose.h" nogil:
     void rows_from(char** rows, char* first, Py_ssize_t stride)
     char** in_memory(char** rows)
     char* opaque(char* address)
-    void gather_pieces(vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
-    void scatter_pieces(const vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
+    void load_transposed(vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
+    void store_transposed(const vec* v, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
     unsigned nonzero_bytes(const char* address)
 
     real lane(vec v, int i)

@@ -60,7 +60,7 @@ cdef struct Work:
     Py_ssize_t scratch_bytes  # for each thread
 
 
-cdef void share(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef void run_on_team(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t chunk, chunks = ceil_div(stop - start, work.chunk)
     cdef int threads = team_that_fits(<int> min(<Py_ssize_t> work.threads, chunks))
     cdef double began, chunk_began, busy = 0
@@ -109,7 +109,7 @@ cdef int run(Task task, void* job, Py_ssize_t count, Py_ssize_t multiple, double
             if start:
                 PyErr_CheckSignals()
             with nogil:
-                share(&work, start, min(start + wave, count))
+                run_on_team(&work, start, min(start + wave, count))
             start += wave
     finally:
         PyMem_RawFree(memory)

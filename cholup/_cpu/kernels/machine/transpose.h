@@ -1,24 +1,24 @@
-/* Transposing loads and stores: PIECE adjacent values from each of LANES rows <-> PIECE vectors, one lane a row.
+/* Transposing loads and stores: TILE_WIDTH adjacent values from each of LANES rows <-> as many vectors, a lane a row.
  *
- * A piece is half of a wide vector, since the load and store units join and split halves for less than a shuffle. */
+ * A row's values are half a wide vector: the load and store units join and split halves for less than a shuffle. */
 #ifndef CHOLUP_TRANSPOSE_H
 #define CHOLUP_TRANSPOSE_H
 
 #include "simd.h"
 
 #if SIMD_AVX512 || SIMD_AVX2
-#define PIECE (LANES / 2)
-typedef real piece __attribute__((vector_size(VECTOR_BYTES / 2)));
+#define TILE_WIDTH (LANES / 2)
+typedef real row_values __attribute__((vector_size(VECTOR_BYTES / 2)));
 #else
-#define PIECE LANES
-typedef vec piece;
+#define TILE_WIDTH LANES
+typedef vec row_values;
 #endif
 
 /* Matrix products keep this many sums in registers for each of a few vectors. It divides LANES. */
 #if SIMD_AVX512
-#define PANEL 8
+#define SUMS_PER_VECTOR 8
 #else
-#define PANEL (LANES < 4 ? LANES : 4)
+#define SUMS_PER_VECTOR (LANES < 4 ? LANES : 4)
 #endif
 
 #if SIMD_AVX512
@@ -37,7 +37,7 @@ typedef vec piece;
 #endif
 
 /* Shuffles are quickest within 16 bytes, which hold this many values. */
-#define NARROW (PIECE * REAL_BYTES > 16 ? PIECE / 2 : PIECE)
+#define NARROW (TILE_WIDTH * REAL_BYTES > 16 ? TILE_WIDTH / 2 : TILE_WIDTH)
 
 /* Interleave the first (or second) halves of each 16 bytes of a and b. */
 INLINE vec zip(vec a, vec b, int second) {
@@ -59,9 +59,9 @@ INLINE void transpose_narrow(vec *v) {
     }
 }
 
-/* A wider piece has four such blocks, two of which trade places. */
-INLINE void transpose_pieces(vec *v) {
-    UNROLLED for (int j = 0; j < PIECE; j += NARROW) transpose_narrow(v + j);
+/* A wider tile has four such blocks, two of which trade places. */
+INLINE void transpose_tile(vec *v) {
+    UNROLLED for (int j = 0; j < TILE_WIDTH; j += NARROW) transpose_narrow(v + j);
 #if SIMD_AVX512
     UNROLLED for (int j = 0; j < NARROW; j++) {
         __m512d a = (__m512d)v[j], b = (__m512d)v[j + NARROW];
@@ -76,7 +76,7 @@ INLINE void transpose_pieces(vec *v) {
  * instruction that faults on an inaccessible page even where the mask is clear. */
 #define SEPARATE(value) __asm__("" : "+v"(value))
 
-/* A load waits for any recent store whose vector it overlaps, masked or not. So short pieces use short vectors. */
+/* A load waits for any recent store whose vector it overlaps, masked or not. So short rows use short vectors. */
 #define IS_SHORT(count) (__builtin_constant_p(count) && (count) * REAL_BYTES <= 16)
 
 INLINE __m128 load_short(const char *address, int bytes) {
@@ -94,7 +94,7 @@ INLINE void store_short(char *address, __m128 values, int bytes) {
     else _mm_storeu_ps((float *)address, values);
 }
 
-/* Four short pieces fill a vector, which saves half of the shuffles. */
+/* Four short rows fill a vector, which saves half of the shuffles. */
 INLINE void gather_short(vec *v, char *const *rows, ptrdiff_t offset, int bytes) {
     UNROLLED for (int r = 0; r < NARROW; r++) {
         __m512 joined = _mm512_castps128_ps512(load_short(rows[r] + offset, bytes));
@@ -121,24 +121,24 @@ INLINE void scatter_short(vec *v, char *const *rows, ptrdiff_t offset, int used,
 }
 #endif
 
-/* The first `count` values alone are touched; `count` may lie outside 0 … PIECE. */
-INLINE piece load_piece(const char *address, ptrdiff_t count) {
-    piece p = {0};
-    if (count >= PIECE) {
+/* The first `count` values alone are touched; `count` may lie outside 0 … TILE_WIDTH. */
+INLINE row_values load_row(const char *address, ptrdiff_t count) {
+    row_values p = {0};
+    if (count >= TILE_WIDTH) {
         memcpy(&p, address, sizeof p);
     } else if (count > 0) {
 #if SIMD_AVX512
-        if (IS_SHORT(count)) return (piece)_mm256_zextps128_ps256(load_short(address, count * REAL_BYTES));
+        if (IS_SHORT(count)) return (row_values)_mm256_zextps128_ps256(load_short(address, count * REAL_BYTES));
         p = BY_DTYPE(_mm256_maskz_loadu_ps, _mm256_maskz_loadu_pd)((1u << count) - 1, address);
 #else
-        UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) LANE(p, j) = get(address + j * REAL_BYTES);
+        UNROLLED for (int j = 0; j < TILE_WIDTH - 1; j++) if (j < count) LANE(p, j) = get(address + j * REAL_BYTES);
 #endif
     }
     return p;
 }
 
-INLINE void store_piece(char *address, piece p, ptrdiff_t count) {
-    if (count >= PIECE) {
+INLINE void store_row(char *address, row_values p, ptrdiff_t count) {
+    if (count >= TILE_WIDTH) {
         memcpy(address, &p, sizeof p);
     } else if (count > 0) {
 #if SIMD_AVX512
@@ -149,7 +149,7 @@ INLINE void store_piece(char *address, piece p, ptrdiff_t count) {
             BY_DTYPE(_mm256_mask_storeu_ps, _mm256_mask_storeu_pd)(address, (1u << count) - 1, p);
         }
 #else
-        UNROLLED for (int j = 0; j < PIECE - 1; j++) if (j < count) put(address + j * REAL_BYTES, LANE(p, j));
+        UNROLLED for (int j = 0; j < TILE_WIDTH - 1; j++) if (j < count) put(address + j * REAL_BYTES, LANE(p, j));
 #endif
     }
 }
@@ -187,33 +187,33 @@ INLINE char *opaque(char *address) {
 /* Row r < used has `count + r * growth` values at rows[r] + offset: a rectangle, or with growth 1 a triangle. */
 #define VALUES_IN_ROW(r) ((r) < used ? count + (r) * growth : 0)
 
-INLINE void gather_pieces(vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
-    vec joined[PIECE];
+INLINE void load_transposed(vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
+    vec joined[TILE_WIDTH];
 #if SIMD_AVX512
     if (IS_SHORT(count) && count > 0 && !growth && used == LANES) {
         gather_short(v, rows, offset, count * REAL_BYTES);
         return;
     }
 #endif
-    UNROLLED for (int r = 0; r < PIECE; r++)
-        joined[r] = JOIN(load_piece(rows[r] + offset, VALUES_IN_ROW(r)),
-                         load_piece(rows[r + PIECE] + offset, VALUES_IN_ROW(r + PIECE)));
-    transpose_pieces(joined);
-    UNROLLED for (int j = 0; j < PIECE; j++) v[j] = joined[j];
+    UNROLLED for (int r = 0; r < TILE_WIDTH; r++)
+        joined[r] = JOIN(load_row(rows[r] + offset, VALUES_IN_ROW(r)),
+                         load_row(rows[r + TILE_WIDTH] + offset, VALUES_IN_ROW(r + TILE_WIDTH)));
+    transpose_tile(joined);
+    UNROLLED for (int j = 0; j < TILE_WIDTH; j++) v[j] = joined[j];
 }
 
-INLINE void scatter_pieces(const vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
-    vec joined[PIECE];
-    UNROLLED for (int j = 0; j < PIECE; j++) joined[j] = v[j];
+INLINE void store_transposed(const vec *v, char *const *rows, ptrdiff_t offset, int used, ptrdiff_t count, int growth) {
+    vec joined[TILE_WIDTH];
+    UNROLLED for (int j = 0; j < TILE_WIDTH; j++) joined[j] = v[j];
 #if SIMD_AVX512
     if (IS_SHORT(count) && count > 0 && !growth) {
         scatter_short(joined, rows, offset, used, count * REAL_BYTES);
         return;
     }
 #endif
-    transpose_pieces(joined);
+    transpose_tile(joined);
     UNROLLED for (int r = 0; r < LANES; r++)
-        store_piece(rows[r] + offset, r < PIECE ? LOW(joined[r]) : HIGH(joined[r % PIECE]), VALUES_IN_ROW(r));
+        store_row(rows[r] + offset, r < TILE_WIDTH ? LOW(joined[r]) : HIGH(joined[r % TILE_WIDTH]), VALUES_IN_ROW(r));
 }
 
 #endif

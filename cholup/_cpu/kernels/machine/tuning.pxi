@@ -39,7 +39,7 @@ cdef enum:
 # Prefetching.
 cdef enum:
     GROUPS_AHEAD = 4096  # bytes ahead of a group's contiguous rows, against the latency of memory
-    STREAMING_DISTANCE = 8192  # bytes ahead within an interleaved group that is too large to fetch whole
+    LARGE_GROUP_AHEAD = 8192  # bytes ahead within an interleaved group that is too large to fetch whole
     PREFETCHED_BYTES = 100_000  # of a triangle; a larger one fetches its own next rows, not the next factor, into L2
     SHORTEST_SKIP_BYTES = 2 * CACHE_LINE  # between rows or columns, against fetching the gap too
     TINY_FACTOR_BYTES = 2 * CACHE_LINE  # from item to item, against setting up a Prefetcher
@@ -47,29 +47,29 @@ cdef enum:
 
 # Rank 1.
 cdef enum:
-    MAX_FLIGHT = 4  # interleaved groups side by side: the wait for a square root, against registers
-    FLIGHT_BYTES = 70_000  # of their triangles together, against the caches
-    SQUAD_BYTES = 200_000  # of a round of tiles, so that it and the next, which is prefetched, fit L2
-    COLUMNS = PIECE - PIECE // 8 * 4  # a tile's columns, and four at most, whose rotations are in registers
+    UPDATE_GROUPS = 4  # interleaved groups side by side: the wait for a square root, against registers
+    UPDATE_GROUPS_BYTES = 70_000  # of their triangles together, against the caches
+    ROUND_BYTES = 200_000  # of a round of tiles, so that it and the next, which is prefetched, fit L2
+    TURNED_COLUMNS = TILE_WIDTH - TILE_WIDTH // 8 * 4  # of a tile; four at most, to fit their rotations in registers
 
 # Rank k.
 cdef enum:
-    CHUNK_ROWS = 8  # samples that one reflection folds in, in lanes, against registers
+    FOLDED_ROWS = 8  # samples that one reflection folds in, in lanes, against registers
     PAIR_BYTES = 16_384  # of L1, in which two sets of such samples must fit to share a sweep
     PREFETCHED_GROUP_BYTES = 300_000  # of a group's samples; more are long runs, which the hardware follows
     SWEEP_ROWS = 64  # samples that one sweep folds in, in tiles: passes over the factor, against scratch
-    WIDTH = PANEL - PANEL // 8 * 4  # columns, and four at most, to keep the triangular step short
-    HEIGHT = 3 + PANEL // 8  # blocks of rows in a panel, as registers allow
+    PANEL_WIDTH = SUMS_PER_VECTOR - SUMS_PER_VECTOR // 8 * 4  # columns; four at most, for a short triangular solve
+    PANEL_BLOCKS = 3 + SUMS_PER_VECTOR // 8  # blocks of rows that a panel meets at once, as registers allow
     BUFFERED_COLUMNS = 32  # several cache lines of a row, in case the rows compete for a set of L1
     SHARED_COLUMNS = 96  # columns whose reflections go down together, against the times that threads meet
     NEXT_FACTOR_BYTES = 400_000  # of a triangle, up to which L2 holds the next one too
 
 # Solves.
 cdef enum:
-    MAX_SOLVE_FLIGHT = 4  # groups side by side, against the wait for a division
-    SOLVE_FLIGHT_BYTES = 20_000  # of their triangles together, against L1
-    BAND = 4  # columns of a group that one sweep of x takes, against registers
-    STRIP = 3  # vectors of right-hand sides at a time, as registers allow
+    SOLVE_GROUPS = 4  # groups side by side, against the wait for a division
+    SOLVE_GROUPS_BYTES = 20_000  # of their triangles together, against L1
+    SOLVED_COLUMNS = 4  # columns of a group that one sweep of x takes, against registers
+    SIDE_VECTORS = 3  # vectors of right-hand sides at a time, as registers allow
 
 # Models.
 cdef enum:
@@ -86,7 +86,7 @@ cdef enum:
     COPIED_VECTORS = 9000 // VECTOR_BYTES  # vectors in aligned copies of `pre` or u, against L1
     LINES_PER_COPY = 8  # lines that must use such a copy, against making it
     CACHED_WEIGHTS = 12 << 20  # bytes of weights up to which prefetching costs more than it gains
-    BANDED_WEIGHTS = 32 << 20  # bytes from which no cache helps, and several runs beat one that is prefetched
-    BANDS = 4  # runs of such weights that share each load of `pre` or u
-    SHORTEST_BAND = 1 << 16  # of each, or the hardware would not follow them
+    UNCACHED_WEIGHTS = 32 << 20  # bytes from which no cache helps, and several runs beat one that is prefetched
+    WEIGHT_RUNS = 4  # runs of such weights that share each load of `pre` or u
+    SHORTEST_RUN_BYTES = 1 << 16  # of each run, or the hardware would not follow them
     WEIGHTS_AHEAD = 8192  # bytes, to cover the latency of main memory at its full rate

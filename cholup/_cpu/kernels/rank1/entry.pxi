@@ -54,13 +54,13 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
 cdef inline UpdatePlan plan_update(const UpdateJob* job) noexcept nogil:
     cdef const Stack* stack = &job.stack
     if stack.interleaved:
-        return UpdatePlan(update_flights, LANES * flight_size(job), rank_one_time(stack, True),
-                          update_flights_scratch(job))
+        return UpdatePlan(update_interleaved, LANES * groups_to_update(job), rank_one_time(stack, True),
+                          update_interleaved_scratch(job))
     if update_goes_across(stack):
         return UpdatePlan(update_groups, items_side_by_side(stack, True), rank_one_time(stack, True),
                           update_groups_scratch(job))
-    cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger squad
-    return UpdatePlan(update_tiles, min(<Py_ssize_t> squad_size(job), share), rank_one_time(stack, False),
+    cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger group
+    return UpdatePlan(update_tiles, min(<Py_ssize_t> members_at_once(job), share), rank_one_time(stack, False),
                       update_tiles_scratch(job))
 
 

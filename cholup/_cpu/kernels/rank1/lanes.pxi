@@ -95,19 +95,19 @@ cdef bint next_indexed_pass(const UpdateJob* job, Cursor* cursor, Pass* p) noexc
     return True
 
 
-cdef int plan_flight(const UpdateJob* job, Cursor* cursor, Pass* flight, int limit) noexcept nogil:
+cdef int next_passes(const UpdateJob* job, Cursor* cursor, Pass* passes, int limit) noexcept nogil:
     cdef int count = 0
     if job.items != NULL:
-        flight.sample = flight.indexed_sample
-        return next_indexed_pass(job, cursor, flight)
-    while count < limit and next_masked_group(job, cursor, &flight[count].group):
-        flight[count].sample = flight[count].group.item
+        passes.sample = passes.indexed_sample
+        return next_indexed_pass(job, cursor, passes)
+    while count < limit and next_masked_group(job, cursor, &passes[count].group):
+        passes[count].sample = passes[count].group.item
         count += 1
     return count
 
 
-cdef inline int flight_size(const UpdateJob* job) noexcept nogil:
-    return <int> max(1, min(<Py_ssize_t> MAX_FLIGHT, FLIGHT_BYTES // group_bytes(job.stack.first.dim)))
+cdef inline int groups_to_update(const UpdateJob* job) noexcept nogil:
+    return <int> max(1, min(<Py_ssize_t> UPDATE_GROUPS, UPDATE_GROUPS_BYTES // group_bytes(job.stack.first.dim)))
 
 
 cdef inline lanemask adding_lanes(const Pass* p, bint whole) noexcept nogil:
@@ -142,45 +142,45 @@ cdef inline void turn_pair(Rotation first, Rotation second, vec* left, vec* x, P
         x[i] = rest
 
 
-cdef inline void add_lanes(const Pass* flight, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+cdef inline void add_lanes(const Pass* passes, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
     # `whole` says that every lane adds weight, which saves choosing between the old values and the new.
-    cdef Rotation firsts[MAX_FLIGHT]
-    cdef Rotation seconds[MAX_FLIGHT]
+    cdef Rotation firsts[UPDATE_GROUPS]
+    cdef Rotation seconds[UPDATE_GROUPS]
     cdef Py_ssize_t k = 0, start = 0, below
     cdef vec* left
     cdef vec rest
     cdef int g
     while k < dim:
         for g in range(count):
-            absorb_lanes(&firsts[g], &flight[g], flight[g].triangle + start, flight[g].x[k], fades, whole)
-            prefetch_far(<char*> (flight[g].triangle + start) + flight[g].ahead)
+            absorb_lanes(&firsts[g], &passes[g], passes[g].triangle + start, passes[g].x[k], fades, whole)
+            prefetch_far(<char*> (passes[g].triangle + start) + passes[g].ahead)
         below = dim - k - 2
         if below < 0:
             return
         for g in range(count):
-            left, rest = flight[g].triangle + start + 1, flight[g].x[k + 1]
+            left, rest = passes[g].triangle + start + 1, passes[g].x[k + 1]
             if VECTOR_BYTES == CACHE_LINE:
-                prefetch_far(<char*> left + flight[g].ahead)
-            prefetch_far(<char*> (left + 1) + flight[g].ahead)
-            turn_lanes(&firsts[g], left, &rest, adding_lanes(&flight[g], whole))
-            absorb_lanes(&seconds[g], &flight[g], left + below + 1, rest, fades, whole)
+                prefetch_far(<char*> left + passes[g].ahead)
+            prefetch_far(<char*> (left + 1) + passes[g].ahead)
+            turn_lanes(&firsts[g], left, &rest, adding_lanes(&passes[g], whole))
+            absorb_lanes(&seconds[g], &passes[g], left + below + 1, rest, fades, whole)
         for g in range(count):
-            left = flight[g].triangle + start + 2
-            turn_pair(firsts[g], seconds[g], left, flight[g].x + k + 2, below, adding_lanes(&flight[g], whole),
-                      <char*> (left + 1) + flight[g].ahead)
+            left = passes[g].triangle + start + 2
+            turn_pair(firsts[g], seconds[g], left, passes[g].x + k + 2, below, adding_lanes(&passes[g], whole),
+                      <char*> (left + 1) + passes[g].ahead)
         k, start = k + 2, start + 2 * below + 3
 
 
-cdef inline void add_flight(const Pass* flight, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+cdef inline void add_passes(const Pass* passes, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
     # With a constant count the rotations stay in registers.
-    if count == MAX_FLIGHT:
-        add_lanes(flight, MAX_FLIGHT, dim, fades, whole)
+    if count == UPDATE_GROUPS:
+        add_lanes(passes, UPDATE_GROUPS, dim, fades, whole)
     elif count == 2:
-        add_lanes(flight, 2, dim, fades, whole)
+        add_lanes(passes, 2, dim, fades, whole)
     elif count == 1:
-        add_lanes(flight, 1, dim, fades, whole)
+        add_lanes(passes, 1, dim, fades, whole)
     else:
-        add_lanes(flight, count, dim, fades, whole)
+        add_lanes(passes, count, dim, fades, whole)
 
 
 cdef unsigned remove_lanes(vec* triangle, const vec* x, vec* p, Py_ssize_t dim, vec fade, unsigned lanes,
@@ -264,54 +264,54 @@ cdef inline void begin_cursor(const UpdateJob* job, Cursor* cursor, Py_ssize_t s
 cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming) noexcept nogil:
     # Rotating this pass prefetches the group that will take its place.
     p.triangle, p.ahead = stored_triangle(stack, &p.group), 0
-    if group_bytes(stack.first.dim) > FLIGHT_BYTES:
-        p.ahead = max(<Py_ssize_t> STREAMING_DISTANCE, 2 * stack.first.dim * VECTOR_BYTES)  # a pair of columns
+    if group_bytes(stack.first.dim) > UPDATE_GROUPS_BYTES:
+        p.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * VECTOR_BYTES)  # a pair of columns
     elif upcoming != NULL:
         p.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.triangle
 
 
-cdef inline Py_ssize_t update_flights_scratch(const UpdateJob* job) noexcept nogil:
-    return (flight_size(job) + 1) * job.stack.first.dim * VECTOR_BYTES
+cdef inline Py_ssize_t update_interleaved_scratch(const UpdateJob* job) noexcept nogil:
+    return (groups_to_update(job) + 1) * job.stack.first.dim * VECTOR_BYTES
 
 
-cdef void update_flights(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     # Interleaved factors.
     cdef const UpdateJob* job = <UpdateJob*> context
-    cdef Pass passes[2 * MAX_FLIGHT]
-    cdef Pass* flight = passes
-    cdef Pass* upcoming = passes + MAX_FLIGHT
+    cdef Pass slots[2 * UPDATE_GROUPS]
+    cdef Pass* passes = slots
+    cdef Pass* upcoming = slots + UPDATE_GROUPS
     cdef Py_ssize_t dim = job.stack.first.dim
     cdef vec* vectors = <vec*> scratch
     cdef unsigned adding, always, removing
     cdef bint fades = not (is_shared(&job.fade) and get(job.fade.data) == 1)
     cdef Cursor cursor
     begin_cursor(job, &cursor, start, stop)
-    cdef int g, upcoming_count, limit = flight_size(job), count = plan_flight(job, &cursor, flight, limit)
+    cdef int g, upcoming_count, limit = groups_to_update(job), count = next_passes(job, &cursor, passes, limit)
     while count:
-        upcoming_count = plan_flight(job, &cursor, upcoming, limit)
+        upcoming_count = next_passes(job, &cursor, upcoming, limit)
         adding, always = 0, ALL_LANES
         for g in range(count):
-            flight[g].x = vectors + (g + 1) * dim
-            open_stored(&job.stack, &flight[g], &upcoming[g].group if g < upcoming_count else NULL)
-            removing = begin_pass(job, &flight[g])
+            passes[g].x = vectors + (g + 1) * dim
+            open_stored(&job.stack, &passes[g], &upcoming[g].group if g < upcoming_count else NULL)
+            removing = begin_pass(job, &passes[g])
             if removing:
-                remove_in_pass(job, &flight[g], removing, vectors)
-            adding, always = adding | flight[g].changed & ~removing, always & flight[g].changed & ~removing
+                remove_in_pass(job, &passes[g], removing, vectors)
+            adding, always = adding | passes[g].changed & ~removing, always & passes[g].changed & ~removing
         if always == ALL_LANES and fades:
-            add_flight(flight, count, dim, True, True)
+            add_passes(passes, count, dim, True, True)
         elif always == ALL_LANES:
-            add_flight(flight, count, dim, False, True)
+            add_passes(passes, count, dim, False, True)
         elif adding and fades:
-            add_flight(flight, count, dim, True, False)
+            add_passes(passes, count, dim, True, False)
         elif adding:
-            add_flight(flight, count, dim, False, False)
+            add_passes(passes, count, dim, False, False)
         for g in range(count if take_suspicion() else 0):
-            report(job.status, flight[g].sample,
-                   flight[g].changed & nonfinite_lanes(flight[g].triangle, triangular(dim)), BAD_FACTOR)
-        flight, upcoming, count = upcoming, flight, upcoming_count
+            report(job.status, passes[g].sample,
+                   passes[g].changed & nonfinite_lanes(passes[g].triangle, triangular(dim)), BAD_FACTOR)
+        passes, upcoming, count = upcoming, passes, upcoming_count
 
 
-cdef inline void repeat_a_lane(Pass* p, char** corners, Py_ssize_t dim) noexcept nogil:
+cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept nogil:
     # The lanes that add no weight become copies of one that does.
     cdef lane_number source[LANES]
     cdef unsigned adding = bits_of(p.adding)
@@ -321,7 +321,7 @@ cdef inline void repeat_a_lane(Pass* p, char** corners, Py_ssize_t dim) noexcept
         model += 1
     for r in range(LANES):
         source[r] = r if adding >> r & 1 else model
-        corners[r] = corners[source[r]]
+        origins[r] = origins[source[r]]
     p.fade = permute(p.fade, source)
     for i in range(dim):
         p.x[i] = permute(p.x[i], source)
@@ -338,41 +338,41 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef Pass passes[2]
     cdef Pass* p = passes
     cdef Pass* upcoming = passes + 1
-    cdef char* corners[LANES]
-    cdef char* upcoming_corners[LANES]
+    cdef char* origins[LANES]
+    cdef char* upcoming_origins[LANES]
     cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
     cdef bint tiny = stack.axes.count == 1 and 0 < stride <= TINY_FACTOR_BYTES
     cdef vec* spare = <vec*> scratch + dim
     cdef vec* triangle = spare + 4 * dim
     cdef unsigned removing
     cdef bint follows
-    cdef Stream stream
+    cdef Prefetcher prefetcher
     cdef Patch whole = patch_of(&stack.first, 0, dim)
     cdef Cursor cursor
     begin_cursor(job, &cursor, start, stop)
-    cdef bint more = plan_flight(job, &cursor, p, 1)
+    cdef bint more = next_passes(job, &cursor, p, 1)
     while more:
-        more = plan_flight(job, &cursor, upcoming, 1)
-        stream.pace = 0
+        more = next_passes(job, &cursor, upcoming, 1)
+        prefetcher.pace = 0
         if tiny and p.group.item[LANES - 1] - p.group.item[0] == LANES - 1:
             prefetch_after_group(stack.first.data + p.group.item[0] * stride, stride)
         elif more:
-            find_rows(upcoming_corners, stack.first.data, &stack.axes, upcoming.group.item)
-            begin_stream(&stream, whole, upcoming_corners, upcoming.group.used, pieces_in(dim))
+            find_rows(upcoming_origins, stack.first.data, &stack.axes, upcoming.group.item)
+            begin_prefetch(&prefetcher, whole, upcoming_origins, upcoming.group.used, transposes_in(dim))
         p.x = <vec*> scratch
         removing = begin_pass(job, p)
         if removing:
-            # Only a stream that is one run can be prefetched at a fixed distance.
-            follows = stream.pace and stream.count == stream.runs_left == 0
+            # Only a single run of memory can be prefetched at a fixed distance.
+            follows = prefetcher.pace and prefetcher.count == prefetcher.runs_left == 0
             p.triangle = open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
-            p.ahead = stream.at - <char*> triangle if follows else 0
+            p.ahead = prefetcher.at - <char*> triangle if follows else 0
             remove_in_pass(job, p, removing, spare)
             close_group(stack, &p.group, triangle)
         if bits_of(p.adding):
-            find_rows(corners, stack.first.data, &stack.axes, p.group.item)
+            find_rows(origins, stack.first.data, &stack.axes, p.group.item)
             if bits_of(p.adding) != ALL_LANES:
-                repeat_a_lane(p, corners, dim)
-            add_pieces(&stack.first, corners, p.group.used, p.x, &p.fade, <Rotation*> spare, &stream)
+                repeat_a_lane(p, origins, dim)
+            add_transposing(&stack.first, origins, p.group.used, p.x, &p.fade, <Rotation*> spare, &prefetcher)
         if take_suspicion():
             open_group(stack, &p.group, NULL, triangle)
             report(job.status, p.sample, p.changed & nonfinite_lanes(triangle, triangular(dim)), BAD_FACTOR)

@@ -3,7 +3,7 @@
 cdef struct Turns:
     real* rotations  # every column's, as four scalars in the order of a Rotation's fields
     vec* x  # what they act on
-    Stream* stream
+    Prefetcher* prefetcher
 
 
 cdef inline void remember(real* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
@@ -19,14 +19,14 @@ cdef inline Rotation recall(const real* rotations, Py_ssize_t k) noexcept nogil:
 
 cdef inline void turn_tile(const real* rotations, vec* x, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                            Access access, bint backwards) noexcept nogil:
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef vec rest = pinned(x[0])
     cdef Rotation rotation
     cdef int n, j
     rotations = <real*> opaque(<char*> (rotations + 4 * k))
     load_tile(tile, f, block, k, access)
-    for n in range(PIECE):
-        j = PIECE - 1 - n if backwards else n
+    for n in range(TILE_WIDTH):
+        j = TILE_WIDTH - 1 - n if backwards else n
         rotation = recall(rotations, j)
         tile[j] = turn(&rotation, tile[j], &rest)
     store_tile(tile, f, block, k, access)
@@ -44,12 +44,12 @@ cdef inline void turn_square(const real* rotations, char** rows, Py_ssize_t at, 
     cdef Rotation rotation
     cdef int j
     for j in range(TILES_PER_BLOCK):
-        gather_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
+        load_transposed(&square[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * REAL_BYTES, LANES, TILE_WIDTH, 0)
     for j in range(LANES):
         rotation = recall(rotations, j)
         square[j] = turn(&rotation, square[j], x)
     for j in range(TILES_PER_BLOCK):
-        scatter_pieces(&square[j * PIECE], rows, at + j * PIECE * REAL_BYTES, LANES, PIECE, 0)
+        store_transposed(&square[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * REAL_BYTES, LANES, TILE_WIDTH, 0)
 
 
 cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noexcept nogil:
@@ -57,19 +57,19 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
     cdef vec x = turns.x[block]
     cdef char* rows[LANES]
     cdef const real* rotations = turns.rotations
-    cdef Stream* stream = turns.stream
+    cdef Prefetcher* prefetcher = turns.prefetcher
     cdef Py_ssize_t n, at, ahead = f.ahead
     cdef int r
     if access_at(f, block, 0) != BY_ROWS:
         for n in range(block * TILES_PER_BLOCK):
-            fetch(stream, 1)
-            turn_tile(rotations, &x, f, block, n * PIECE, CAREFULLY, False)
+            prefetch_next(prefetcher, 1)
+            turn_tile(rotations, &x, f, block, n * TILE_WIDTH, CAREFULLY, False)
     else:
         block_rows(rows, f, block)
         for n in range(block):
             at = n * VECTOR_BYTES
-            if stream.pace:
-                fetch(stream, TILES_PER_BLOCK)
+            if prefetcher.pace:
+                prefetch_next(prefetcher, TILES_PER_BLOCK)
             if ahead and at % CACHE_LINE == 0:
                 for r in range(LANES):
                     prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
@@ -80,27 +80,27 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
 cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
                             Py_ssize_t ahead) noexcept nogil:
     # Those lanes of one block, in a few contiguous columns whose rotations are in registers.
-    cdef vec entries[COLUMNS]
+    cdef vec entries[TURNED_COLUMNS]
     cdef vec rest = pinned(x[block]) if lanes == ALL_LANES else choose(mask_of(lanes), x[block], splat(0))
     cdef Py_ssize_t at = block * VECTOR_BYTES
     cdef int j
-    for j in range(COLUMNS):
+    for j in range(TURNED_COLUMNS):
         if ahead:
             prefetch_far(columns[j] + at + ahead + (VECTOR_BYTES - 1))
         entries[j] = pinned(load_strided(columns[j] + at, REAL_BYTES, lanes))
-    for j in range(COLUMNS):
+    for j in range(TURNED_COLUMNS):
         store_some(columns[j] + at, turn(&rotations[j], entries[j], &rest), lanes)
     x[block] = rest
 
 
 cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
                               Py_ssize_t k) noexcept nogil:
-    cdef Rotation rotations[COLUMNS]
-    cdef char* columns[COLUMNS]
+    cdef Rotation rotations[TURNED_COLUMNS]
+    cdef char* columns[TURNED_COLUMNS]
     cdef Py_ssize_t block, whole = min(<Py_ssize_t> (<size_t> f.dim // LANES), stop_block), ahead = f.ahead
     cdef vec* x = turns.x
     cdef int j
-    for j in range(COLUMNS):
+    for j in range(TURNED_COLUMNS):
         rotations[j] = recall(turns.rotations, k + j)
         columns[j] = columns[j - 1] + f.across - f.shrink * (k + j) if j else element(f, 0, k)
     for block in range(first_block, whole):
@@ -117,11 +117,12 @@ cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first
         for n in range(first_block, stop_block):
             turn_tile(turns.rotations, turns.x + n, f, n, k, CAREFULLY, False)
     elif first_block < stop_block:
-        for n in range(PIECE // COLUMNS):
-            turn_columns(turns, f, first_block, stop_block, k + n * COLUMNS)
+        for n in range(TILE_WIDTH // TURNED_COLUMNS):
+            turn_columns(turns, f, first_block, stop_block, k + n * TURNED_COLUMNS)
 
 
 cdef struct Member:
+    # One factor of a group, with its sample.
     Factor f
     Turns turns
     real fade
@@ -131,40 +132,41 @@ cdef struct Member:
 cdef inline void absorb_tile(const Member* alone, Py_ssize_t block, Py_ssize_t k, Py_ssize_t owed) noexcept nogil:
     # Finds the rotations of a tile in the diagonal block, the same in every lane. Between pivots, the `owed` blocks
     # below it catch up with the tile before.
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef Turns turns = alone.turns
     cdef Rotation rotation
     cdef vec length, x = turns.x[block], fade = splat(alone.fade)
     cdef int j, r
     move_diagonal_tile(tile, &alone.f, block, k, False)
-    for j in range(min(alone.f.dim - k, <Py_ssize_t> PIECE)):
+    for j in range(min(alone.f.dim - k, <Py_ssize_t> TILE_WIDTH)):
         r = (k + j) & (LANES - 1)
         length = absorb(&rotation, lane_of(&tile[j], r), spread(x, r), fade, mask_of(ALL_LANES))
         remember(turns.rotations, k + j, &rotation)
         tile[j] = choose(mask_of(1 << r), length, turn(&rotation, tile[j], &x))
         if owed:
-            turn_down(&turns, &alone.f, block + 1 + owed * j // PIECE, block + 1 + owed * (j + 1) // PIECE, k - PIECE)
+            turn_down(&turns, &alone.f, block + 1 + owed * j // TILE_WIDTH, block + 1 + owed * (j + 1) // TILE_WIDTH,
+                      k - TILE_WIDTH)
     move_diagonal_tile(tile, &alone.f, block, k, True)
-    turns.x[block] = choose(mask_of(first_lanes(k + PIECE - block * LANES)), splat(0), x)
+    turns.x[block] = choose(mask_of(first_lanes(k + TILE_WIDTH - block * LANES)), splat(0), x)
 
 
 cdef inline void prefetch_heads(const Factor* f, Py_ssize_t k) noexcept nogil:
     # The first lines of a tile's columns, which the sweep down the tile before does not reach.
     cdef int j, line
-    for j in range(PIECE):
+    for j in range(TILE_WIDTH):
         for line in range(COLUMN_HEAD_LINES):
             prefetch(element(f, k + j, k + j) + line * CACHE_LINE)
 
 
 cdef void add_long_columns(Member* alone) noexcept nogil:
-    # One large factor has no squad, so its pivots hide behind its own previous columns.
+    # One large factor is in no group, so its pivots hide behind its own previous columns.
     cdef Py_ssize_t block, t = 0, blocks = blocks_in(alone.f.dim)
-    alone.f.ahead = PIECE * alone.f.across
+    alone.f.ahead = TILE_WIDTH * alone.f.across
     for block in range(blocks):
         for t in range(block * TILES_PER_BLOCK, tiles_in_block(&alone.f, block)):
-            prefetch_heads(&alone.f, (t + 2) * PIECE)
-            absorb_tile(alone, block, t * PIECE, blocks - block - 1 if t else 0)
-        turn_down(&alone.turns, &alone.f, block + 1, min(block + 2, blocks), t * PIECE)
+            prefetch_heads(&alone.f, (t + 2) * TILE_WIDTH)
+            absorb_tile(alone, block, t * TILE_WIDTH, blocks - block - 1 if t else 0)
+        turn_down(&alone.turns, &alone.f, block + 1, min(block + 2, blocks), t * TILE_WIDTH)
 
 
 cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
@@ -191,9 +193,9 @@ cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
     memset(turns.x, 0, blocks * VECTOR_BYTES)
     for block in range(blocks - 1, -1, -1):
         for t in range(tiles_in_block(f, block) - 1, block * TILES_PER_BLOCK - 1, -1):
-            turn_backwards(&turns, f, block, t * PIECE, CAREFULLY)
+            turn_backwards(&turns, f, block, t * TILE_WIDTH, CAREFULLY)
             if not rows_first(f):
-                sweep_down(turn_backwards, &turns, f, block + 1, blocks, t * PIECE)
+                sweep_down(turn_backwards, &turns, f, block + 1, blocks, t * TILE_WIDTH)
         if rows_first(f):
             sweep_along(turn_backwards, &turns, f, block, True)
     return True

@@ -1,74 +1,74 @@
 # Applies finished reflections to the rows below them, after Pas and Patrinos, arXiv:2503.15372.
 #
-# A panel is WIDTH columns and a strip is up to HEIGHT blocks; their crossing is held in registers. A panel's
-# reflections reach a strip as two small matrix products, T = X·U and X − T·Uᵀ, with a triangular step between them.
+# A panel is PANEL_WIDTH columns. Where it crosses up to PANEL_BLOCKS blocks of rows, sums are held in registers. Its
+# reflections reach those rows as two small matrix products, T = X·U and X − T·Uᵀ, with a triangular solve between them.
 
-cdef struct Strip:
+cdef struct RowBlocks:
     Line columns  # each is contiguous
     unsigned last_lanes  # the rows that its last block has
     vec* X
     char* upcoming  # where the buffer will next be filled from, if rows are contiguous
 
 
-cdef inline void reflect_entries(vec[HEIGHT][WIDTH] T, const Sweep* sweep, Strip* strip, int blocks, Py_ssize_t k,
-                                 bint removing, bint scaled) noexcept nogil:
+cdef inline void reflect_entries(vec[PANEL_BLOCKS][PANEL_WIDTH] T, const Sweep* sweep, RowBlocks* below, int blocks,
+                                 Py_ssize_t k, bint removing, bint scaled) noexcept nogil:
     # Takes the panel's entries in the factor from l to l', and T from X·U to the multiples of U that X loses.
-    cdef const Column* column = sweep.columns + k
+    cdef const StoredReflection* column = sweep.columns + k
     cdef const real* uprights = sweep.upright + k
     cdef vec overlap, upright, keep, share, entry
     cdef int v, j, before
     cdef unsigned lanes
     cdef char* L
-    for j in range(WIDTH):
-        for before in range(WIDTH):
+    for j in range(PANEL_WIDTH):
+        for before in range(PANEL_WIDTH):
             if before < j:
                 overlap = splat(column[j].overlap[(k & (LANES - 1)) + before])
                 for v in range(blocks):
                     T[v][j] = multiply_subtract(T[v][before], overlap, T[v][j])
-        L = next_column(&strip.columns)
+        L = next_column(&below.columns)
         upright, keep, share = splat(uprights[j]), splat(column[j].keep), splat(column[j].share)
         for v in range(blocks):
             if v * VECTOR_BYTES % CACHE_LINE == 0:
-                prefetch(L + (HEIGHT + v) * VECTOR_BYTES + CACHE_LINE - 1)
-            lanes = ALL_LANES if v < blocks - 1 else strip.last_lanes
+                prefetch(L + (PANEL_BLOCKS + v) * VECTOR_BYTES + CACHE_LINE - 1)
+            lanes = ALL_LANES if v < blocks - 1 else below.last_lanes
             entry = pinned(load_strided(L + v * VECTOR_BYTES, REAL_BYTES, lanes))
             entry = upright * entry if scaled else entry
             T[v][j] = reflect_entry(keep, share, &entry, T[v][j], removing)
             store_some(L + v * VECTOR_BYTES, entry, lanes)
 
 
-cdef inline void reflect_panel(const Sweep* sweep, Strip* strip, int blocks, Py_ssize_t k) noexcept nogil:
-    # Applies the panel at column k to a strip of the factor, and to the samples' entries in its rows.
-    cdef vec T[HEIGHT][WIDTH]
-    cdef vec x[HEIGHT]
+cdef inline void reflect_panel(const Sweep* sweep, RowBlocks* below, int blocks, Py_ssize_t k) noexcept nogil:
+    # Applies the panel at column k to some blocks of the factor, and to the samples' entries in their rows.
+    cdef vec T[PANEL_BLOCKS][PANEL_WIDTH]
+    cdef vec x[PANEL_BLOCKS]
     cdef Py_ssize_t m, pitch = sweep.pitch, rows = sweep.rows
     cdef int v, j
     cdef const real* U = <real*> (sweep.X + <size_t> k // LANES * pitch) + (k & (LANES - 1))
-    cdef vec* X = strip.X
+    cdef vec* X = below.X
     cdef vec u
     for v in range(blocks):
         x[v] = pinned(X[v * pitch])
-    for j in range(WIDTH):
+    for j in range(PANEL_WIDTH):
         u = pinned(splat(U[j]))
         for v in range(blocks):
             T[v][j] = x[v] * u
     for m in range(1, rows):
         for v in range(blocks):
             x[v] = pinned(X[v * pitch + m])
-        for j in range(WIDTH):
+        for j in range(PANEL_WIDTH):
             u = pinned(splat(U[m * LANES + j]))
             for v in range(blocks):
                 T[v][j] = multiply_add(x[v], u, T[v][j])
     if sweep.removing:
-        reflect_entries(T, sweep, strip, blocks, k, True, True)
+        reflect_entries(T, sweep, below, blocks, k, True, True)
     elif sweep.scaled:
-        reflect_entries(T, sweep, strip, blocks, k, False, True)
+        reflect_entries(T, sweep, below, blocks, k, False, True)
     else:
-        reflect_entries(T, sweep, strip, blocks, k, False, False)
+        reflect_entries(T, sweep, below, blocks, k, False, False)
     for m in range(rows):
         for v in range(blocks):
             x[v] = pinned(X[v * pitch + m])
-        for j in range(WIDTH):
+        for j in range(PANEL_WIDTH):
             u = pinned(splat(U[m * LANES + j]))
             for v in range(blocks):
                 x[v] = multiply_subtract(T[v][j], u, x[v])
@@ -76,99 +76,99 @@ cdef inline void reflect_panel(const Sweep* sweep, Strip* strip, int blocks, Py_
             X[v * pitch + m] = x[v]
 
 
-cdef inline void prefetch_upcoming(Strip* strip, Py_ssize_t down) noexcept nogil:
+cdef inline void prefetch_upcoming(RowBlocks* below, Py_ssize_t down) noexcept nogil:
     # The panels of a buffer share the next one's rows out.
     cdef int line, _
-    for _ in range(ceil_div(HEIGHT * LANES * WIDTH, BUFFERED_COLUMNS)):
+    for _ in range(ceil_div(PANEL_BLOCKS * LANES * PANEL_WIDTH, BUFFERED_COLUMNS)):
         for line in range(BUFFERED_COLUMNS * REAL_BYTES // CACHE_LINE):
-            prefetch(strip.upcoming + (line + 1) * CACHE_LINE - 1)
-        strip.upcoming += down
+            prefetch(below.upcoming + (line + 1) * CACHE_LINE - 1)
+        below.upcoming += down
 
 
-cdef inline void reflect_panels(Sweep* sweep, Strip strip, int blocks, Py_ssize_t k, Py_ssize_t stop,
-                                Corner* corner) noexcept nogil:
-    # Each panel keeps the processor busy while a column of `corner`, if there is one, waits for its square root.
+cdef inline void reflect_panels(Sweep* sweep, RowBlocks below, int blocks, Py_ssize_t k, Py_ssize_t stop,
+                                Finder* finder) noexcept nogil:
+    # Each panel keeps the processor busy while the `finder`, if there is one, waits for its square root.
     while k < stop:
-        if corner != NULL and corner.next < corner.stop:
-            advance_corner(sweep, corner)
-        if strip.upcoming != NULL:
-            prefetch_upcoming(&strip, sweep.f.down)
-        reflect_panel(sweep, &strip, blocks, k)
-        k += WIDTH
+        if finder != NULL and finder.next < finder.stop:
+            find_next(sweep, finder)
+        if below.upcoming != NULL:
+            prefetch_upcoming(&below, sweep.f.down)
+        reflect_panel(sweep, &below, blocks, k)
+        k += PANEL_WIDTH
 
 
-cdef void reflect_strip(Sweep* sweep, const Strip* strip, int blocks, Py_ssize_t k, Py_ssize_t stop,
-                        Corner* corner) noexcept nogil:
-    cdef Strip whole = strip[0]
+cdef void reflect_row_blocks(Sweep* sweep, const RowBlocks* below, int blocks, Py_ssize_t k, Py_ssize_t stop,
+                             Finder* finder) noexcept nogil:
+    cdef RowBlocks whole = below[0]
     whole.last_lanes = ALL_LANES  # as a constant
-    if blocks == HEIGHT and strip.last_lanes == ALL_LANES:
-        reflect_panels(sweep, whole, HEIGHT, k, stop, corner)
-    elif HEIGHT > 3 and blocks > 3:
-        reflect_panels(sweep, strip[0], HEIGHT, k, stop, corner)
+    if blocks == PANEL_BLOCKS and below.last_lanes == ALL_LANES:
+        reflect_panels(sweep, whole, PANEL_BLOCKS, k, stop, finder)
+    elif PANEL_BLOCKS > 3 and blocks > 3:
+        reflect_panels(sweep, below[0], PANEL_BLOCKS, k, stop, finder)
     elif blocks == 3:
-        reflect_panels(sweep, strip[0], 3, k, stop, corner)
+        reflect_panels(sweep, below[0], 3, k, stop, finder)
     elif blocks == 2:
-        reflect_panels(sweep, strip[0], 2, k, stop, corner)
+        reflect_panels(sweep, below[0], 2, k, stop, finder)
     else:
-        reflect_panels(sweep, strip[0], 1, k, stop, corner)
+        reflect_panels(sweep, below[0], 1, k, stop, finder)
 
 
 cdef inline void move_tiles(vec* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
                             bint by_rows, bint storing) noexcept nogil:
-    cdef vec tile[PIECE]
+    cdef vec tile[TILE_WIDTH]
     cdef char* rows[LANES]
     cdef int j
     if by_rows:
         block_rows(rows, f, block)
     while k < stop:
-        for j in range(PIECE if storing else 0):
-            tile[j] = buffer[j * HEIGHT]
+        for j in range(TILE_WIDTH if storing else 0):
+            tile[j] = buffer[j * PANEL_BLOCKS]
         if by_rows and storing:
-            scatter_pieces(tile, reusable(rows), k * REAL_BYTES, LANES, PIECE, 0)
+            store_transposed(tile, reusable(rows), k * REAL_BYTES, LANES, TILE_WIDTH, 0)
         elif by_rows:
-            gather_pieces(tile, reusable(rows), k * REAL_BYTES, LANES, PIECE, 0)
+            load_transposed(tile, reusable(rows), k * REAL_BYTES, LANES, TILE_WIDTH, 0)
         elif storing:
             store_carefully(tile, f, block, k)
         else:
             load_carefully(tile, f, block, k)
-        for j in range(0 if storing else PIECE):
-            buffer[j * HEIGHT] = tile[j]
-        k, buffer = k + PIECE, buffer + PIECE * HEIGHT
+        for j in range(0 if storing else TILE_WIDTH):
+            buffer[j * PANEL_BLOCKS] = tile[j]
+        k, buffer = k + TILE_WIDTH, buffer + TILE_WIDTH * PANEL_BLOCKS
 
 
 cdef void move_block(vec* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
                      bint storing) noexcept nogil:
-    # Between a block's columns k … stop − 1 and every HEIGHT-th vector of the buffer.
+    # Between a block's columns k … stop − 1 and every PANEL_BLOCKS-th vector of the buffer.
     if access_at(f, block, k) == BY_ROWS:
         move_tiles(buffer, f, block, k, stop, True, storing)
     else:
         move_tiles(buffer, f, block, k, stop, False, storing)
 
 
-cdef void reflect_region(Sweep* sweep, Py_ssize_t block, Py_ssize_t stop, Py_ssize_t first_block,
-                         Py_ssize_t stop_block, Corner* corner) noexcept nogil:
+cdef void reflect_region(Sweep* sweep, Py_ssize_t block, Py_ssize_t stop, Py_ssize_t first_block, Py_ssize_t stop_block,
+                         Finder* finder) noexcept nogil:
     # Applies the reflections of blocks first_block … stop_block − 1 to the blocks block … stop − 1 below them.
-    cdef vec buffer[BUFFERED_COLUMNS * HEIGHT]
+    cdef vec buffer[BUFFERED_COLUMNS * PANEL_BLOCKS]
     cdef const Factor* f = &sweep.f
     cdef Py_ssize_t k, end
-    cdef Strip strip
+    cdef RowBlocks below
     cdef int v, blocks
     while block < stop and first_block < stop_block:
-        blocks, k = <int> min(stop - block, <Py_ssize_t> HEIGHT), first_block * LANES
-        strip.X, strip.upcoming = sweep.X + block * sweep.pitch, NULL
+        blocks, k = <int> min(stop - block, <Py_ssize_t> PANEL_BLOCKS), first_block * LANES
+        below.X, below.upcoming = sweep.X + block * sweep.pitch, NULL
         if access_of(f) == BY_COLUMNS:
-            strip.columns = columns_from(f, block, k)
-            strip.last_lanes = first_lanes(f.dim - (block + blocks - 1) * LANES)
-            reflect_strip(sweep, &strip, blocks, k, stop_block * LANES, corner)
+            below.columns = columns_from(f, block, k)
+            below.last_lanes = first_lanes(f.dim - (block + blocks - 1) * LANES)
+            reflect_row_blocks(sweep, &below, blocks, k, stop_block * LANES, finder)
         else:
-            strip.columns, strip.last_lanes = Line(<char*> buffer, HEIGHT * VECTOR_BYTES, 0), ALL_LANES
+            below.columns, below.last_lanes = Line(<char*> buffer, PANEL_BLOCKS * VECTOR_BYTES, 0), ALL_LANES
             while k < stop_block * LANES:
                 end = min(k + BUFFERED_COLUMNS, stop_block * LANES)
                 if access_of(f) == BY_ROWS:
-                    strip.upcoming = element(f, block * LANES, end)
+                    below.upcoming = element(f, block * LANES, end)
                 for v in range(blocks):
                     move_block(buffer + v, f, block + v, k, end, False)
-                reflect_strip(sweep, &strip, blocks, k, end, corner)
+                reflect_row_blocks(sweep, &below, blocks, k, end, finder)
                 for v in range(blocks):
                     move_block(buffer + v, f, block + v, k, end, True)
                 k = end

@@ -2,7 +2,7 @@
 
 cdef inline Py_ssize_t many_lanes_scratch(const Stack* stack) noexcept nogil:
     cdef Py_ssize_t dim = stack.first.dim
-    return (1 if stack.interleaved else 2) * group_bytes(dim) + 2 * CHUNK_ROWS * dim * VECTOR_BYTES
+    return (1 if stack.interleaved else 2) * group_bytes(dim) + 2 * FOLDED_ROWS * dim * VECTOR_BYTES
 
 
 cdef inline vec dot_product(const vec* u, const vec* x, int rows) noexcept nogil:
@@ -15,9 +15,9 @@ cdef inline vec dot_product(const vec* u, const vec* x, int rows) noexcept nogil
 
 cdef inline unsigned reflect_lanes(vec* column, vec* X, Py_ssize_t height, int rows, unsigned lanes,
                                    bint removing) noexcept nogil:
-    # Folds a chunk into one column, from its pivot down. X[i·CHUNK_ROWS + m] is sample m's entry beside column[i].
-    # Returns the lanes that do not stay positive definite.
-    cdef vec u[CHUNK_ROWS]
+    # Folds `rows` samples into one column, from its pivot down. X[i·FOLDED_ROWS + m] is sample m's entry beside
+    # column[i]. Returns the lanes that do not stay positive definite.
+    cdef vec u[FOLDED_ROWS]
     cdef Reflection reflection
     cdef lanemask live = mask_of(lanes)
     cdef vec a, squares, scale, pivot, before, entry, loss
@@ -37,7 +37,7 @@ cdef inline unsigned reflect_lanes(vec* column, vec* X, Py_ssize_t height, int r
     for m in range(rows):
         u[m] = u[m] * reflection.inverse
     for i in range(1, height):
-        X += CHUNK_ROWS
+        X += FOLDED_ROWS
         before = entry = pinned(column[i])
         loss = reflect_entry(reflection.keep, reflection.share, &entry, dot_product(u, X, rows), removing)
         replace(column + i, live, entry, before)
@@ -69,8 +69,8 @@ cdef inline unsigned row_in_use(const ManyJob* job, const Feed* feed, Py_ssize_t
     return bits
 
 
-cdef unsigned load_chunk(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t first, int rows,
-                         bint removing) noexcept nogil:
+cdef unsigned load_samples(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t first, int rows,
+                           bint removing) noexcept nogil:
     # Loads the rows whose weight has the sign asked for, and zeros for the rest. Returns the lanes that have any.
     cdef Py_ssize_t i, row, dim = job.stack.first.dim
     cdef unsigned wanted, negative, lanes = 0
@@ -82,19 +82,19 @@ cdef unsigned load_chunk(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t firs
         wanted = feed.live & row_in_use(job, feed, row) if row < job.rows else 0
         if not wanted:
             for i in range(dim):
-                X[i * CHUNK_ROWS + m] = splat(0)
+                X[i * FOLDED_ROWS + m] = splat(0)
             continue
         if is_shared(&job.weight):
             weight = splat(get(feed.weight[0] + row * job.weight.row_step))
         else:
             weight = gather_one(feed.weight, row * job.weight.row_step)
-        gather_line(Line(<char*> (X + m), CHUNK_ROWS * VECTOR_BYTES, 0), feed.X, row * job.X.row_step, job.X.step, dim)
+        gather_line(Line(<char*> (X + m), FOLDED_ROWS * VECTOR_BYTES, 0), feed.X, row * job.X.row_step, job.X.step, dim)
         negative = wanted & bits_of(less(weight, splat(0)))
         taken = mask_of(negative if removing else wanted & ~negative)
         if bits_of(taken) & bits_of(equal(weight, splat(1))) != ALL_LANES:
             amplitude = root(magnitude(weight))
             for i in range(dim):
-                X[i * CHUNK_ROWS + m] = choose(taken, X[i * CHUNK_ROWS + m] * amplitude, splat(0))
+                X[i * FOLDED_ROWS + m] = choose(taken, X[i * FOLDED_ROWS + m] * amplitude, splat(0))
             feed.failed |= wanted & alarmed(watch(splat(0), weight))
         feed.negative |= negative
         lanes |= bits_of(taken)
@@ -104,8 +104,8 @@ cdef unsigned load_chunk(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t firs
 
 cdef inline void sweep_lanes(Feed* feed, vec* column, vec* X, Py_ssize_t dim, int rows, unsigned lanes,
                              int second_rows, unsigned second_lanes, bint removing) noexcept nogil:
-    # Two chunks take turns at each column, so that one works while the other waits for its square root.
-    cdef vec* second = X + CHUNK_ROWS * dim
+    # Two sets of samples take turns at each column, so that one works while the other waits for its square root.
+    cdef vec* second = X + FOLDED_ROWS * dim
     cdef Py_ssize_t height, line, share = (rows + second_rows) * VECTOR_BYTES
     cdef char* upcoming = feed.upcoming
     cdef unsigned failed = 0
@@ -117,37 +117,37 @@ cdef inline void sweep_lanes(Feed* feed, vec* column, vec* X, Py_ssize_t dim, in
         failed |= reflect_lanes(column, X, height, rows, lanes, removing)
         if second_rows:
             failed |= reflect_lanes(column, second, height, second_rows, second_lanes, removing)
-        column, X, second = column + height, X + CHUNK_ROWS, second + CHUNK_ROWS
+        column, X, second = column + height, X + FOLDED_ROWS, second + FOLDED_ROWS
     feed.upcoming, feed.failed, feed.live = upcoming, feed.failed | failed, feed.live & ~failed
 
 
-cdef inline int chunk_rows(Py_ssize_t left) noexcept nogil:
-    return CHUNK_ROWS if left > CHUNK_ROWS // 2 else CHUNK_ROWS // 2
+cdef inline int rows_to_fold(Py_ssize_t left) noexcept nogil:
+    return FOLDED_ROWS if left > FOLDED_ROWS // 2 else FOLDED_ROWS // 2
 
 
 cdef inline void fold_lanes(const ManyJob* job, Feed* feed, vec* triangle, vec* X, bint removing) noexcept nogil:
     cdef Py_ssize_t first = 0, dim = job.stack.first.dim
-    cdef bint in_pairs = not removing and 2 * CHUNK_ROWS * dim * VECTOR_BYTES <= PAIR_BYTES
+    cdef bint in_pairs = not removing and 2 * FOLDED_ROWS * dim * VECTOR_BYTES <= PAIR_BYTES
     cdef unsigned lanes, second_lanes = 0
     cdef int rows, second_rows
     while first < job.rows and feed.live:
-        rows, second_rows = chunk_rows(job.rows - first) if job.rows > 2 else 2, 0
-        lanes = load_chunk(job, feed, X, first, rows, removing)
+        rows, second_rows = rows_to_fold(job.rows - first) if job.rows > 2 else 2, 0
+        lanes = load_samples(job, feed, X, first, rows, removing)
         first += rows
         if not lanes:
             continue
         if in_pairs and first < job.rows:
-            second_rows = chunk_rows(job.rows - first)
-            second_lanes = load_chunk(job, feed, X + CHUNK_ROWS * dim, first, second_rows, removing)
+            second_rows = rows_to_fold(job.rows - first)
+            second_lanes = load_samples(job, feed, X + FOLDED_ROWS * dim, first, second_rows, removing)
             first += second_rows
-        if second_rows == CHUNK_ROWS:
-            sweep_lanes(feed, triangle, X, dim, CHUNK_ROWS, lanes, CHUNK_ROWS, second_lanes, removing)
+        if second_rows == FOLDED_ROWS:
+            sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS, lanes, FOLDED_ROWS, second_lanes, removing)
         elif second_rows:
-            sweep_lanes(feed, triangle, X, dim, CHUNK_ROWS, lanes, CHUNK_ROWS // 2, second_lanes, removing)
-        elif rows == CHUNK_ROWS:
-            sweep_lanes(feed, triangle, X, dim, CHUNK_ROWS, lanes, 0, 0, removing)
+            sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS, lanes, FOLDED_ROWS // 2, second_lanes, removing)
+        elif rows == FOLDED_ROWS:
+            sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS, lanes, 0, 0, removing)
         elif job.rows > 2:
-            sweep_lanes(feed, triangle, X, dim, CHUNK_ROWS // 2, lanes, 0, 0, removing)
+            sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS // 2, lanes, 0, 0, removing)
         else:
             sweep_lanes(feed, triangle, X, dim, 2, lanes, 0, 0, removing)
 
@@ -184,7 +184,7 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
     cdef const ManyJob* job = <ManyJob*> context
     cdef Py_ssize_t i, k, dim = job.stack.first.dim, size = triangular(dim)
     cdef vec* X = <vec*> scratch
-    cdef vec* work = X + 2 * CHUNK_ROWS * dim
+    cdef vec* work = X + 2 * FOLDED_ROWS * dim
     cdef vec* triangle
     cdef vec fade, scale
     cdef unsigned broken

@@ -1,6 +1,6 @@
 # Rank-k changes of few or large factors: gathers the samples, and orders the work of a sweep.
 
-cdef struct Column:
+cdef struct StoredReflection:
     # One column's reflection.
     real keep
     real share
@@ -9,7 +9,7 @@ cdef struct Column:
 
 cdef struct Sweep:
     Factor f
-    Column* columns
+    StoredReflection* columns
     real* upright  # each column's decay and sign
     vec* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
     Py_ssize_t pitch
@@ -36,29 +36,29 @@ cdef inline Py_ssize_t sweep_pitch(const ManyJob* job) noexcept nogil:
 
 cdef inline Py_ssize_t many_tiles_scratch(const ManyJob* job) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
-    return (blocks_in(dim) * (sweep_pitch(job) + 1) * VECTOR_BYTES + dim * <Py_ssize_t> sizeof(Column)
+    return (blocks_in(dim) * (sweep_pitch(job) + 1) * VECTOR_BYTES + dim * <Py_ssize_t> sizeof(StoredReflection)
             + (triangular(dim) * REAL_BYTES if job.may_remove else 0))
 
 
 cdef inline Py_ssize_t next_cut(Py_ssize_t block, Py_ssize_t stop, Py_ssize_t width) noexcept nogil:
-    # The first piece is the short one, so that whole strips lie below every piece.
+    # The first range is the short one, so that a multiple of `width` blocks lies below every range.
     return block + (stop - block - 1) % width + 1
 
 
 cdef void sweep_triangle(Sweep* sweep, Py_ssize_t first_block, Py_ssize_t stop_block) noexcept nogil:
-    # While a strip's corner is worked out, earlier reflections go on below it, along the factor's shorter stride: all
-    # of them through the next strip, or those of the last corner through all strips.
-    cdef Py_ssize_t below, previous = first_block, top = first_block, bottom = next_cut(top, stop_block, HEIGHT)
-    cdef Corner corner
-    corner.dots = splat(0)
+    # While the reflections of a few blocks are found, earlier ones go on below them, along the factor's shorter stride:
+    # all of them through the next few blocks, or the latest through all blocks.
+    cdef Py_ssize_t below, previous = first_block, top = first_block, bottom = next_cut(top, stop_block, PANEL_BLOCKS)
+    cdef Finder finder
+    finder.dots = splat(0)
     while top < stop_block and sweep.definite:
-        corner.next, corner.stop = top * LANES, min(bottom * LANES, sweep.f.dim)
-        below = min(bottom + HEIGHT, stop_block)
+        finder.next, finder.stop = top * LANES, min(bottom * LANES, sweep.f.dim)
+        below = min(bottom + PANEL_BLOCKS, stop_block)
         if rows_first(&sweep.f):
-            reflect_region(sweep, bottom, below, first_block, top, &corner)
+            reflect_region(sweep, bottom, below, first_block, top, &finder)
         else:
-            reflect_region(sweep, bottom, stop_block, previous, top, &corner)
-        finish_corner(sweep, &corner)
+            reflect_region(sweep, bottom, stop_block, previous, top, &finder)
+        find_remaining(sweep, &finder)
         reflect_region(sweep, bottom, below, top, bottom, NULL)
         previous, top, bottom = top, bottom, below
 
@@ -72,8 +72,9 @@ cdef void reflect_below(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
 
 cdef void sweep_factor(Sweep* sweep, int threads) noexcept nogil:
     # How the blocks are grouped changes no bit.
-    cdef Py_ssize_t blocks = blocks_in(sweep.f.dim), width = HEIGHT * ceil_div(SHARED_COLUMNS, LANES * HEIGHT)
-    cdef Work work = Work(reflect_below, sweep, 2 * HEIGHT, 1, NULL, 0)
+    cdef Py_ssize_t blocks = blocks_in(sweep.f.dim)
+    cdef Py_ssize_t width = PANEL_BLOCKS * ceil_div(SHARED_COLUMNS, LANES * PANEL_BLOCKS)
+    cdef Work work = Work(reflect_below, sweep, 2 * PANEL_BLOCKS, 1, NULL, 0)
     sweep.stop_block, sweep.scaled = 0, False
     while sweep.stop_block < blocks and sweep.definite:
         sweep.first_block = sweep.stop_block
@@ -81,7 +82,7 @@ cdef void sweep_factor(Sweep* sweep, int threads) noexcept nogil:
         sweep_triangle(sweep, sweep.first_block, sweep.stop_block)
         if sweep.stop_block < blocks:
             work.threads = threads_for(rank_k_time((blocks - sweep.stop_block) * width * LANES * LANES, sweep.rows))
-            share(&work, sweep.stop_block, blocks)
+            run_on_team(&work, sweep.stop_block, blocks)
 
 
 cdef struct Rows:
@@ -145,7 +146,7 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
     upcoming = upcoming if triangular(dim) * REAL_BYTES <= NEXT_FACTOR_BYTES else item
     sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
     sweep.upright = <real*> (sweep.X + blocks_in(dim) * sweep.pitch)
-    sweep.columns = <Column*> (sweep.upright + blocks_in(dim) * LANES)
+    sweep.columns = <StoredReflection*> (sweep.upright + blocks_in(dim) * LANES)
     for row in range(job.rows):  # the first sweep checks its own rows in time
         weight = get(rows.weight + row * job.weight.row_step)
         if row_used(job, &rows, row) and (weight < 0 or row >= SWEEP_ROWS):

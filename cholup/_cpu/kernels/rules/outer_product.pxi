@@ -7,7 +7,7 @@ cdef enum Shrinking:
     SHRINK_PER_LINE
     SHRINK_ALONG
 
-cdef struct Lines:
+cdef struct WeightLines:
     const char* source
     char* target
     Py_ssize_t source_line, source_step, target_line, target_step
@@ -26,15 +26,16 @@ cdef inline vec learn(vec w, vec a, vec b, vec c, Shrinking shrinking, bint adds
     return w + multiply_add(c, w, a * b) if adds else multiply_add(c, w, a * b)
 
 
-cdef inline vec learn_at(const Lines* m, Py_ssize_t at, vec a, vec c, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline vec learn_at(const WeightLines* m, Py_ssize_t at, vec a, vec c, Shrinking shrinking,
+                         bint adds) noexcept nogil:
     # `at` bytes into the first line.
     return learn(pinned(load(m.source + at)) if adds or shrinking else a, a, load(<char*> m.along + at),
                  load(<char*> m.shrink + at) if shrinking == SHRINK_ALONG else c, shrinking, adds)
 
 
-cdef inline void learn_wide(Lines m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_wide(WeightLines m, Shrinking shrinking, bint adds) noexcept nogil:
     # Contiguous lines of a vector or more. The last vector overlaps the one before, so both are read before either is
-    # stored; reading it any earlier would break the stream.
+    # stored; reading it any earlier would break the order of the loads.
     cdef Py_ssize_t n, at, last = (m.length - LANES) * REAL_BYTES
     cdef vec a, c = splat(0), tail
     for n in range(m.count):
@@ -54,31 +55,31 @@ cdef inline void learn_wide(Lines m, Shrinking shrinking, bint adds) noexcept no
         m.source, m.target = m.source + m.source_line, m.target + m.target_line
 
 
-cdef inline void learn_in_bands(const Lines* m, int bands, Py_ssize_t i, const vec* a, const vec* c, unsigned lanes,
-                                Shrinking shrinking, bint adds) noexcept nogil:
-    # One vector of each band. All are loaded first: a load that is whole pages from a store would wait for it.
+cdef inline void learn_in_runs(const WeightLines* m, int runs, Py_ssize_t i, const vec* a, const vec* c, unsigned lanes,
+                               Shrinking shrinking, bint adds) noexcept nogil:
+    # One vector of each run. All are loaded first: a load that is whole pages from a store would wait for it.
     cdef Py_ssize_t at = i * REAL_BYTES, gap = m.count * m.target_line
     cdef vec b = load_strided(<char*> m.along + at, REAL_BYTES, lanes)
-    cdef vec w[BANDS]
+    cdef vec w[WEIGHT_RUNS]
     cdef int j
-    for j in range(bands):
+    for j in range(runs):
         w[j] = pinned(load_strided(m.source + at + j * gap, REAL_BYTES, lanes)) if adds or shrinking else b
-    for j in range(bands):
+    for j in range(runs):
         store_strided(m.target + at + j * gap, REAL_BYTES,
                       learn(w[j], a[j], b, load(m.shrink + i) if shrinking == SHRINK_ALONG else c[j], shrinking, adds),
                       lanes)
 
 
-cdef inline void take_line(const Lines* m, int bands, Py_ssize_t n, vec* a, vec* c, lanemask lanes,
+cdef inline void take_line(const WeightLines* m, int runs, Py_ssize_t n, vec* a, vec* c, lanemask lanes,
                            Shrinking shrinking) noexcept nogil:
     cdef int j
-    for j in range(bands):
+    for j in range(runs):
         a[j] = choose(lanes, splat(m.per_line[j * m.count + n]), a[j])
         if shrinking == SHRINK_PER_LINE:
             c[j] = choose(lanes, splat(m.shrink[j * m.count + n]), c[j])
 
 
-cdef inline int copy_along(real** copies, vec* room, const Lines* m, Py_ssize_t i) noexcept nogil:
+cdef inline int copy_along(real** copies, vec* room, const WeightLines* m, Py_ssize_t i) noexcept nogil:
     # Lines take turns among a few alignments, and the first is aligned at entry i. If it pays, each turn gets a copy of
     # `along` that is aligned as its lines are. Returns the number of turns, a power of two.
     cdef Py_ssize_t block, skipped, blocks = m.length // LANES + 1
@@ -97,54 +98,54 @@ cdef inline int copy_along(real** copies, vec* room, const Lines* m, Py_ssize_t 
     return turns
 
 
-cdef inline void learn_joined(Lines m, int bands, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_joined(WeightLines m, int runs, Shrinking shrinking, bint adds) noexcept nogil:
     # Lines of a vector or more with no gaps are one run of aligned vectors, some of which span two lines. There are
-    # `bands` such runs of m.count lines, one after another.
+    # `runs` such runs of m.count lines, one after another.
     cdef Py_ssize_t n, i = (-<size_t> m.target & (VECTOR_BYTES - 1)) // REAL_BYTES
-    cdef vec a[BANDS]
-    cdef vec c[BANDS]
+    cdef vec a[WEIGHT_RUNS]
+    cdef vec c[WEIGHT_RUNS]
     cdef vec room[COPIED_VECTORS]
     cdef real* copies[LANES]
     cdef int j, turns
-    for j in range(bands):
+    for j in range(runs):
         a[j] = c[j] = splat(0)
     store(m.along + m.length, load(m.along))  # so that one load gives the end of a line and the start of the next
     if shrinking == SHRINK_ALONG:
         store(m.shrink + m.length, load(m.shrink))
     turns = copy_along(copies, room, &m, i)
-    take_line(&m, bands, 0, a, c, mask_of(ALL_LANES), shrinking)
-    learn_in_bands(&m, bands, 0, a, c, first_lanes(i), shrinking, adds)
+    take_line(&m, runs, 0, a, c, mask_of(ALL_LANES), shrinking)
+    learn_in_runs(&m, runs, 0, a, c, first_lanes(i), shrinking, adds)
     m.along = copies[0]
     for n in range(1, m.count + 1):
         while i <= m.length - LANES:
-            learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
+            learn_in_runs(&m, runs, i, a, c, ALL_LANES, shrinking, adds)
             i += LANES
         if n == m.count:
             break
-        take_line(&m, bands, n, a, c, mask_of(ALL_LANES << (m.length - i)), shrinking)
-        learn_in_bands(&m, bands, i, a, c, ALL_LANES, shrinking, adds)
-        take_line(&m, bands, n, a, c, mask_of(ALL_LANES), shrinking)
+        take_line(&m, runs, n, a, c, mask_of(ALL_LANES << (m.length - i)), shrinking)
+        learn_in_runs(&m, runs, i, a, c, ALL_LANES, shrinking, adds)
+        take_line(&m, runs, n, a, c, mask_of(ALL_LANES), shrinking)
         m.source, m.target, i = m.source + m.target_line, m.target + m.target_line, i + LANES - m.length
         m.along = copies[n & (turns - 1)]
-    learn_in_bands(&m, bands, i, a, c, first_lanes(m.length - i), shrinking, adds)
+    learn_in_runs(&m, runs, i, a, c, first_lanes(m.length - i), shrinking, adds)
 
 
-cdef inline void learn_banded(Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_far_apart(WeightLines* m, Shrinking shrinking, bint adds) noexcept nogil:
     # A long `along` drops out of the first-level cache, and fetching it again holds up main memory. So it serves
     # several lines at once: far apart, or the hardware would not follow them, and aligned alike. Leaves the rest in m.
-    cdef Lines band = m[0]
-    band.count = m.count // BANDS
-    while band.count * m.length % LANES:
-        band.count -= 1
-    if band.count * m.target_line < SHORTEST_BAND:
+    cdef WeightLines first = m[0]
+    first.count = m.count // WEIGHT_RUNS
+    while first.count * m.length % LANES:
+        first.count -= 1
+    if first.count * m.target_line < SHORTEST_RUN_BYTES:
         return
-    learn_joined(band, BANDS, shrinking, adds)
-    cdef Py_ssize_t done = BANDS * band.count
+    learn_joined(first, WEIGHT_RUNS, shrinking, adds)
+    cdef Py_ssize_t done = WEIGHT_RUNS * first.count
     m.source, m.target, m.per_line = m.source + done * m.target_line, m.target + done * m.target_line, m.per_line + done
     m.shrink, m.count = m.shrink + (done if shrinking == SHRINK_PER_LINE else 0), m.count - done
 
 
-cdef inline void learn_strided(Lines m, Py_ssize_t first, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_strided(WeightLines m, Py_ssize_t first, Shrinking shrinking, bint adds) noexcept nogil:
     # Any lines, from line `first` on.
     cdef Py_ssize_t n, block, i
     cdef vec w = splat(0), c = splat(0)
@@ -161,7 +162,7 @@ cdef inline void learn_strided(Lines m, Py_ssize_t first, Shrinking shrinking, b
                           learn(w, splat(m.per_line[n]), load(m.along + i), c, shrinking, adds), lanes)
 
 
-cdef inline void learn_flat(Lines m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_flat(WeightLines m, Shrinking shrinking, bint adds) noexcept nogil:
     # Short lines with no gaps: LANES of them fill `length` vectors, in a pattern that repeats.
     cdef real along[LONGEST_FLAT_LINE * LANES]
     cdef real shrink[LONGEST_FLAT_LINE * LANES]
@@ -190,7 +191,7 @@ cdef inline void learn_flat(Lines m, Shrinking shrinking, bint adds) noexcept no
     learn_strided(m, m.count // LANES * LANES, shrinking, adds)
 
 
-cdef inline void learn_by_layout(Lines m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_by_layout(WeightLines m, Shrinking shrinking, bint adds) noexcept nogil:
     cdef bint contiguous = m.length == 1 or m.source_step == m.target_step == REAL_BYTES
     cdef bint gapless = contiguous and m.source_line == m.target_line == m.length * REAL_BYTES
     if gapless and m.length <= LONGEST_FLAT_LINE and m.length % LANES and m.count >= FEWEST_FLAT_LINES:
@@ -198,14 +199,14 @@ cdef inline void learn_by_layout(Lines m, Shrinking shrinking, bint adds) noexce
     elif gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes <= CACHED_WEIGHTS:
         learn_joined(m, 1, shrinking, adds)
     elif contiguous and m.length >= LANES:
-        if gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes >= BANDED_WEIGHTS:
-            learn_banded(&m, shrinking, adds)
+        if gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes >= UNCACHED_WEIGHTS:
+            learn_far_apart(&m, shrinking, adds)
         learn_wide(m, shrinking, adds)
     else:
         learn_strided(m, 0, shrinking, adds)
 
 
-cdef inline void learn_by_shrinking(const Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef inline void learn_by_shrinking(const WeightLines* m, Shrinking shrinking, bint adds) noexcept nogil:
     if shrinking == NO_SHRINKING:
         learn_by_layout(m[0], NO_SHRINKING, adds)
     elif shrinking == SHRINK_PER_LINE:
@@ -214,7 +215,7 @@ cdef inline void learn_by_shrinking(const Lines* m, Shrinking shrinking, bint ad
         learn_by_layout(m[0], SHRINK_ALONG, adds)
 
 
-cdef void learn_lines(const Lines* m, Shrinking shrinking, bint adds) noexcept nogil:
+cdef void learn_lines(const WeightLines* m, Shrinking shrinking, bint adds) noexcept nogil:
     if adds:
         learn_by_shrinking(m, shrinking, True)
     else:

@@ -1,21 +1,21 @@
 # Checks a rule's inputs, finds u and c for a range of rows, and hands them to the outer product.
 
-cdef struct Blocks:
+cdef struct BlockReader:
     # A vector that is read a block at a time. The first `whole` blocks take one plain load each.
     const char* data
     Py_ssize_t step, size, whole
 
 
-cdef inline Blocks blocks_of(const char* data, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
-    return Blocks(data, step, size, <size_t> size // LANES if step == REAL_BYTES else 0)
+cdef inline BlockReader blocks_of(const char* data, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
+    return BlockReader(data, step, size, <size_t> size // LANES if step == REAL_BYTES else 0)
 
 
-cdef inline vec read_block(Blocks x, Py_ssize_t block) noexcept nogil:
+cdef inline vec read_block(BlockReader x, Py_ssize_t block) noexcept nogil:
     return load(x.data + block * VECTOR_BYTES) if block < x.whole else load_block(x.data, x.step, x.size, block)
 
 
 cdef bint vector_is_finite(const char* data, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
-    cdef Blocks x = blocks_of(data, step, size)
+    cdef BlockReader x = blocks_of(data, step, size)
     cdef vec probes[4]
     cdef Py_ssize_t block
     cdef int j
@@ -48,19 +48,21 @@ cdef void check_rule(void* context, Py_ssize_t start, Py_ssize_t stop, char* _sc
             job.status[item] = NOT_FINITE
 
 
-cdef inline void prelude(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_ssize_t first, Py_ssize_t rows,
-                         vec* u, vec* c) noexcept nogil:
+cdef inline void find_row_terms(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_ssize_t first,
+                                Py_ssize_t rows, vec* u, vec* c) noexcept nogil:
     cdef vec rate = splat(get(address(&job.rate, item) + group * job.rate.row_step))
     cdef vec beta = splat(get(address(&job.beta, item) + group * job.beta.row_step))
     cdef Form form = job.form
-    cdef Blocks posts = blocks_of(address(&job.post, item) + first * job.post.step, job.post.step, rows), others = posts
+    cdef BlockReader posts = blocks_of(address(&job.post, item) + first * job.post.step, job.post.step, rows)
+    cdef BlockReader others = posts
     cdef Py_ssize_t block
-    cdef vec post
+    cdef vec post, other
     if job.other.data != NULL:
         others = blocks_of(address(&job.other, item) + first * job.other.step, job.other.step, rows)
     for block in range(blocks_in(rows)):
         post = read_block(posts, block)
-        row_terms(form, rate, beta, post, read_block(others, block) if reads_other(form) else post, u + block, c + block)
+        other = read_block(others, block) if reads_other(form) else post
+        row_terms(form, rate, beta, post, other, u + block, c + block)
 
 
 cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_ssize_t first, Py_ssize_t rows,
@@ -72,19 +74,19 @@ cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_s
     cdef const char* old = address(source, item) + first * source.row_step
     cdef char* new = address(target, item) + first * target.row_step
     cdef bint shrinks = has_shrinking(job.form)
-    cdef Blocks pre = blocks_of(address(&job.pre, item) + group * job.pre.row_step, job.pre.step, job.columns)
+    cdef BlockReader pre = blocks_of(address(&job.pre, item) + group * job.pre.row_step, job.pre.step, job.columns)
     cdef Py_ssize_t block
-    cdef Lines lines
-    prelude(job, item, group, first, rows, u, c)
+    cdef WeightLines lines
+    find_row_terms(job, item, group, first, rows, u, c)
     for block in range(blocks_in(job.columns)):
         v[block] = read_block(pre, block)
     if job.rows > 1 and (job.columns == 1 or llabs(target.row_step) < llabs(target.step)):
-        lines = Lines(old, new, source.step, source.row_step, target.step, target.row_step, job.columns, rows,
-                      <real*> v, <real*> u, <real*> c, job.total_bytes)
+        lines = WeightLines(old, new, source.step, source.row_step, target.step, target.row_step, job.columns, rows,
+                            <real*> v, <real*> u, <real*> c, job.total_bytes)
         learn_lines(&lines, SHRINK_ALONG if shrinks else NO_SHRINKING, job.adds)
     else:
-        lines = Lines(old, new, source.row_step, source.step, target.row_step, target.step, rows, job.columns,
-                      <real*> u, <real*> v, <real*> c, job.total_bytes)
+        lines = WeightLines(old, new, source.row_step, source.step, target.row_step, target.step, rows, job.columns,
+                            <real*> u, <real*> v, <real*> c, job.total_bytes)
         learn_lines(&lines, SHRINK_PER_LINE if shrinks else NO_SHRINKING, job.adds)
 
 

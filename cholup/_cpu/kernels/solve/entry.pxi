@@ -18,7 +18,7 @@ cdef struct SolveJob:
     bint forward
     bint backward
     bint squared  # return |x|² instead of x
-    Py_ssize_t ahead  # bytes from an interleaved group to what is prefetched with it; 0 for the next flight
+    Py_ssize_t ahead  # bytes from an interleaved group to what is prefetched with it; 0 for the next groups
 
 
 include "loops.pxi"
@@ -56,10 +56,10 @@ cdef SolvePlan plan_solve(const SolveJob* job) noexcept nogil:
     cdef SolveKernel kernel = solve_kernel(&job.stack, job.sides)
     if kernel == ACROSS_ITEMS:
         return SolvePlan(solve_across_items, LANES, job.sides, time,
-                         solve_flight_size(&job.stack) * system_bytes(&job.stack))
+                         groups_to_solve(&job.stack) * system_bytes(&job.stack))
     if kernel == ACROSS_SIDES:
-        return SolvePlan(solve_across_sides, 1, ceil_div(job.sides, STRIP * LANES), time * STRIP / 2,
-                         dim * STRIP * VECTOR_BYTES)
+        return SolvePlan(solve_across_sides, 1, ceil_div(job.sides, SIDE_VECTORS * LANES), time * SIDE_VECTORS / 2,
+                         dim * SIDE_VECTORS * VECTOR_BYTES)
     return SolvePlan(solve_within, 1, job.sides, dim * 10 + 2 * time / LANES, (blocks_in(dim) + 1) * VECTOR_BYTES)
 
 

@@ -103,8 +103,8 @@ cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t ga
         scatter_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.out.step, size, s.group.used)
 
 
-cdef inline int solve_flight_size(const Stack* stack) noexcept nogil:
-    return <int> max(1, min(<Py_ssize_t> MAX_SOLVE_FLIGHT, SOLVE_FLIGHT_BYTES // group_bytes(stack.first.dim)))
+cdef inline int groups_to_solve(const Stack* stack) noexcept nogil:
+    return <int> max(1, min(<Py_ssize_t> SOLVE_GROUPS, SOLVE_GROUPS_BYTES // group_bytes(stack.first.dim)))
 
 
 cdef inline Py_ssize_t system_bytes(const Stack* stack) noexcept nogil:
@@ -112,17 +112,17 @@ cdef inline Py_ssize_t system_bytes(const Stack* stack) noexcept nogil:
 
 
 cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    # A position is a group and a right-hand side. A flight is a few groups, and goes through the sides together.
+    # A position is a group and a right-hand side. A few groups go through the sides together.
     cdef const SolveJob* job = <SolveJob*> context
     cdef const Stack* stack = &job.stack
     cdef Py_ssize_t dim = stack.first.dim, stored = stack.first.across // VECTOR_BYTES if stack.interleaved else dim
     cdef Py_ssize_t side, first_side, sides, first
     cdef Factor f = Factor(NULL, dim, VECTOR_BYTES, stored * VECTOR_BYTES, VECTOR_BYTES, 0)
-    cdef System systems[MAX_SOLVE_FLIGHT]
-    cdef Flight flight
-    cdef Verdict verdicts[MAX_SOLVE_FLIGHT]
-    cdef Slice slices[MAX_SOLVE_FLIGHT]
-    cdef int g, count, limit = solve_flight_size(stack)
+    cdef System each[SOLVE_GROUPS]
+    cdef Systems systems
+    cdef Verdict verdicts[SOLVE_GROUPS]
+    cdef Slice slices[SOLVE_GROUPS]
+    cdef int g, count, limit = groups_to_solve(stack)
     first, first_side = start // job.sides * LANES, start % job.sides
     while start < stop:
         sides = min(job.sides - first_side, stop - start)
@@ -130,56 +130,56 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
         while count < limit and sides == job.sides and start + (count + 1) * sides <= stop:
             count += 1
         for g in range(count):
-            slices[g].over_items, systems[g].x = True, <vec*> (scratch + g * system_bytes(stack))
+            slices[g].over_items, each[g].x = True, <vec*> (scratch + g * system_bytes(stack))
             consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
-            systems[g].triangle = open_group(stack, &slices[g].group, NULL, systems[g].x + dim)
-            f.data = <char*> systems[g].triangle
+            each[g].triangle = open_group(stack, &slices[g].group, NULL, each[g].x + dim)
+            f.data = <char*> each[g].triangle
             verdicts[g] = judge_pivots(&f, True)
         for side in range(first_side, first_side + sides):
             for g in range(count):
-                slices[g].fixed, f.data = side, <char*> systems[g].triangle
-                verdicts[g].not_finite = read_slice(job, &f, &slices[g], systems[g].x, 1)
-            flight = Flight(&systems[0], count, dim, stored, <char*> systems[0].triangle, 0)
+                slices[g].fixed, f.data = side, <char*> each[g].triangle
+                verdicts[g].not_finite = read_slice(job, &f, &slices[g], each[g].x, 1)
+            systems = Systems(&each[0], count, dim, stored, <char*> each[0].triangle, 0)
             if stack.interleaved and side == first_side:
-                flight.upcoming += job.ahead if job.ahead else count * stack.axes.stride[0]
-                flight.pace = VECTOR_BYTES
-                fetch_for(&flight, count * (triangular(stored) - triangular(dim)))
-                flight.pace >>= job.forward and job.backward
+                systems.upcoming += job.ahead if job.ahead else count * stack.axes.stride[0]
+                systems.pace = VECTOR_BYTES
+                prefetch_entries(&systems, count * (triangular(stored) - triangular(dim)))
+                systems.pace >>= job.forward and job.backward
             if job.forward:
-                forward_flight(&flight)
+                forward_systems(&systems)
             if job.backward:
-                backward_flight(flight)
+                backward_systems(systems)
             for g in range(count):
-                write_slice(job, &slices[g], systems[g].x, 1, verdicts[g])
+                write_slice(job, &slices[g], each[g].x, 1, verdicts[g])
         start, first, first_side = start + count * sides, first + count * LANES, 0
 
 
 cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    # A position is an item and STRIP vectors of right-hand sides.
+    # A position is an item and SIDE_VECTORS vectors of right-hand sides.
     cdef const SolveJob* job = <SolveJob*> context
-    cdef Py_ssize_t position, item, first, strips = ceil_div(job.sides, STRIP * LANES)
-    cdef Slice slices[STRIP]
-    cdef unsigned not_finite[STRIP]
+    cdef Py_ssize_t position, item, first, per_item = ceil_div(job.sides, SIDE_VECTORS * LANES)
+    cdef Slice slices[SIDE_VECTORS]
+    cdef unsigned not_finite[SIDE_VECTORS]
     cdef vec* x = <vec*> scratch
     cdef Verdict verdict = Verdict(0, 0, 0)
     cdef Factor f
     cdef int v, width
     for position in range(start, stop):
-        item, first = position // strips, position % strips * STRIP * LANES
-        f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> STRIP)
+        item, first = position // per_item, position % per_item * SIDE_VECTORS * LANES
+        f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> SIDE_VECTORS)
         if position == start or first == 0:
             verdict = judge_pivots(&f, False)
         for v in range(width):
             slices[v].over_items, slices[v].fixed = False, item
             consecutive_group(&slices[v].group, first + v * LANES, job.sides)
-            not_finite[v] = read_slice(job, &f, &slices[v], x + v, STRIP)
+            not_finite[v] = read_slice(job, &f, &slices[v], x + v, SIDE_VECTORS)
         if job.forward:
             substitute_sides(&f, x, width, False)
         if job.backward:
             substitute_sides(&f, x, width, True)
         for v in range(width):
             verdict.not_finite = not_finite[v]
-            write_slice(job, &slices[v], x + v, STRIP, verdict)
+            write_slice(job, &slices[v], x + v, SIDE_VECTORS, verdict)
 
 
 cdef inline char* entry_of(const Sides* sides, Py_ssize_t item, Py_ssize_t side) noexcept nogil:
