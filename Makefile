@@ -10,6 +10,8 @@ WORKERS ?= auto
 BIN := $(VENV)/bin
 SPREAD := --numprocesses=$(WORKERS) --maxprocesses=4 --dist=worksteal
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+# The tests that every back end has to pass.
+CONTRACT := $(wildcard tests/*/contract)
 # Folders are listed too, so that deleting a file counts as a change.
 SOURCES := meson.build meson.options $(shell find cholup -name __pycache__ -prune -o -print)
 
@@ -24,26 +26,26 @@ help:
 	@echo "make test-cuda   compile the CUDA kernels, and test them on a GPU or else on a CPU emulator"
 	@echo "make test-nengo  run Nengo's learning-rule tests on cholup.nengo.Simulator"
 	@echo "make test-sanitize  run the CPU contract tests under AddressSanitizer and UBSan"
-	@echo "make lint        run ruff, cython-lint and mypy"
+	@echo "make lint        run ruff, cython-lint, import-linter and mypy"
 	@echo "make docs        build the manual in build/docs"
 	@echo "make bench       run the asv benchmarks"
 	@echo "make compare     time cholup beside its peers; write tables and a plot"
 	@echo "make clean       remove .venv and build"
 
 demo: $(VENV)/.installed $(VENV)/.requires-demo
-	$(BIN)/python docs/examples/demo.py
+	@$(BIN)/python docs/examples/demo.py
 
 # -P keeps the unbuilt ./cholup off sys.path, so the tests see what the wheel holds.
 test: $(VENV)/.installed $(VENV)/.requires-test
-	$(BIN)/python -P -m pytest $(SPREAD) $(ARGS)
+	@$(BIN)/python -P -m pytest --quiet $(SPREAD) $(ARGS)
 
 # To use a GPU, install CuPy in the environment first. The emulator needs g++.
 test-cuda: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-test-cuda
-	$(BIN)/python -P -m pytest $(SPREAD) --cuda tests/cuda tests/contract $(ARGS)
+	$(BIN)/python -P -m pytest $(SPREAD) --cuda tests/cuda $(CONTRACT) $(ARGS)
 
 # Each test's seed comes from its path under --rootdir, so that has to be the same in every environment.
 test-nengo: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-nengo $(VENV)/.nengo-suite
-	PYTHONPATH=$(VENV)/nengo-suite $(BIN)/python -P -m pytest -c tests/nengo_backend/nengo_suite.ini \
+	PYTHONPATH=$(VENV)/nengo-suite $(BIN)/python -P -m pytest -c tests/nengo/nengo_suite.ini \
 		--rootdir="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \
 		--pyargs nengo.tests.test_learning_rules $(ARGS)
 
@@ -59,15 +61,16 @@ test-sanitize: $(VENV)/.requires-build $(VENV)/.requires-test
 		--config-settings=setup-args='-Dc_args=-g1 -fno-sanitize-recover=all' .
 	PYTHONPATH=$(SANITIZED)/site PYTHONMALLOC=malloc LD_PRELOAD="$$(gcc -print-file-name=libasan.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		$(BIN)/python -P -m pytest --capture=sys tests/contract $(ARGS)
+		$(BIN)/python -P -m pytest --capture=sys $(CONTRACT) $(ARGS)
 
 lint: $(VENV)/.requires-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(SOURCES))
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-# The manual's examples run with the tests, in tests/test_manual.py.
+# The manual's examples run with the tests, in tests/docs/test_manual.py.
 docs: $(VENV)/.installed $(VENV)/.requires-docs
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --keep-going docs build/docs
 
@@ -84,7 +87,8 @@ clean:
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "cholup needs Python 3.11 or later: try make PYTHON=python3.11 $(MAKECMDGOALS)" >&2; exit 1; }
-	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+	@echo "Making a virtual environment in $(VENV)."
+	@$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 # Prints the runtime requirements and those of one extra, or of the build. Asking pip for ".[lint]" instead would
 # compile the package only to lint it.
@@ -98,20 +102,21 @@ endef
 export LIST_REQUIREMENTS
 
 $(VENV)/.requires-%: pyproject.toml $(VENV)/pyvenv.cfg
-	$(BIN)/python -c "$$LIST_REQUIREMENTS" $* >$@.txt
-	$(PIP) install --quiet --requirement $@.txt
-	mv $@.txt $@
+	@echo "Installing the $* requirements."
+	@$(BIN)/python -c "$$LIST_REQUIREMENTS" $* >$@.txt
+	@$(PIP) install --quiet --requirement $@.txt
+	@mv $@.txt $@
 
 # Nengo's plugin does not load in pytest 9. Its suite gets pytest 8 in a folder apart, so `make test` keeps the newest.
 $(VENV)/.nengo-suite: $(VENV)/pyvenv.cfg
 	$(PIP) install --quiet --no-deps --upgrade --target $(VENV)/nengo-suite \
 		'pytest>=8,<9' pytest-allclose pytest-plt pytest-rng
-	touch $@
+	@touch $@
 
 # A regular install, since an editable one hides files that the wheel lacks. Without build isolation the build tools
 # keep their paths, so only what changed is compiled again.
 $(VENV)/.installed: $(VENV)/.requires-build $(SOURCES)
-	@echo "Building cholup; the first time takes about a minute."
-	$(PIP) install --quiet --no-build-isolation --no-deps --force-reinstall \
+	@echo "Building cholup; the first time takes a few minutes."
+	@$(PIP) install --quiet --no-build-isolation --no-deps --force-reinstall \
 		--config-settings=build-dir=$(BUILD) .
-	touch $@
+	@touch $@

@@ -1,16 +1,16 @@
 """Batched, masked Cholesky updates and online learning rules for NumPy, that never silently lose a factor."""
 
-from . import rules
-from ._bank import CholeskyBank
+from . import _names, rules
 from ._config import __version__, show_config
+from ._core.status import FactorError, Status
+from ._factors.bank import CholeskyBank
+from ._factors.online_op import cholesky_update
+from ._factors.resize import delete, insert
+from ._factors.solves import inv_quad, logdet, solve_vec, whiten
+from ._factors.updates import downdate, update, update_many
 from ._models.covariance import StreamingCovariance
 from ._models.least_squares import RecursiveLeastSquares
-from ._online_op import cholesky_update
-from ._resize import delete, insert
-from ._solves import inv_quad, logdet, solve_vec, whiten
-from ._status import FactorError, Status
-from ._storage import load
-from ._updates import downdate, update, update_many
+from ._saving.state import load
 
 __all__ = [
     "CholeskyBank",
@@ -33,3 +33,6 @@ __all__ = [
     "update_many",
     "whiten",
 ]
+
+_names.publish(globals())
+_names.keep_former_paths()

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, overload
 
-from ._arrays import FLOAT64
+from ._core.arrays import FLOAT64
 from ._cpu import loader
 from ._cuda.runtime import describe_device
 

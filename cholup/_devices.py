@@ -7,11 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._arguments import Shape
-from ._arrays import Array, on_gpu
+from ._core.arrays import Array, Shape, on_gpu
+from ._core.jobs import Rows, Samples, Step
+from ._core.packed import Factors, Packed, storage
 from ._cpu import launcher as cpu
-from ._jobs import Rows, Samples, Step
-from ._packed import Factors, Packed, storage
 
 _ON_THE_HOST = contextlib.nullcontext()
 

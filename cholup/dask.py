@@ -1,5 +1,7 @@
 """Updates and model fits on Dask arrays, for stacks that are larger than memory."""
 
+from . import _names
+
 try:
     from ._dask.calls import fit, update_many
 except ModuleNotFoundError as error:
@@ -10,3 +12,5 @@ except ModuleNotFoundError as error:
     ) from error
 
 __all__ = ["fit", "update_many"]
+
+_names.publish(globals())

@@ -1,33 +1,16 @@
 py.install_sources(
   '__init__.py',
-  '_arguments.py',
-  '_arrays.py',
-  '_bank.py',
   '_config.py',
   '_devices.py',
-  '_indivisible.py',
-  '_jobs.py',
-  '_learning.py',
-  '_learning_steps.py',
-  '_locks.py',
-  '_npz.py',
-  '_online_op.py',
-  '_output.py',
-  '_packed.py',
-  '_resize.py',
-  '_samples.py',
-  '_solves.py',
-  '_status.py',
-  '_storage.py',
-  '_updates.py',
+  '_names.py',
   'dask.py',
   'py.typed',
   'rules.py',
   subdir: 'cholup',
 )
 
+foreach folder : ['_checks', '_core', '_cuda', '_dask', '_factors', '_models', '_rules', '_saving', 'nengo']
+  install_subdir(folder, install_dir: py.get_install_dir() / 'cholup', exclude_directories: '__pycache__')
+endforeach
+
 subdir('_cpu')
-subdir('_cuda')
-subdir('_dask')
-subdir('_models')
-subdir('nengo')

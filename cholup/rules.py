@@ -18,36 +18,12 @@ from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
-from ._arrays import Array
-from ._bank import CholeskyBank
-from ._cpu.launcher import try_rule
-from ._devices import together
-from ._jobs import Form, Step
-from ._learning import Connection
-from ._learning_steps import apply_least_squares, apply_step
-from ._status import conclude
+from ._core.arrays import Array
+from ._factors.bank import CholeskyBank
+from ._rules.apply import apply_least_squares, apply_rule
+from ._rules.definitions import BCM, OJA, PES, VOJA
 
 __all__ = ["bcm", "bcm_delta", "oja", "oja_delta", "pes", "pes_delta", "rls", "voja", "voja_delta"]
-
-
-def _bcm(c: Connection, pre: Any, post: Any, theta: Any, learning_rate: Any, dt: Any, mask: Any) -> Step:
-    rate = c.product(learning_rate=learning_rate, dt=dt)
-    return c.step(Form.BCM, pre, c.per_row("post", post), rate, mask, other=c.per_row("theta", theta))
-
-
-def _oja(c: Connection, pre: Any, post: Any, learning_rate: Any, beta: Any, dt: Any, mask: Any) -> Step:
-    rate = c.product(learning_rate=learning_rate, dt=dt)
-    return c.step(Form.OJA, pre, c.per_row("post", post), rate, mask, beta=c.product(beta=beta))
-
-
-def _voja(c: Connection, pre: Any, post: Any, scale: Any, learning_rate: Any, signal: Any, dt: Any, mask: Any) -> Step:
-    rate = c.product(learning_rate=learning_rate, dt=dt, learning_signal=signal)
-    return c.step(Form.VOJA, pre, c.per_row("post", post), rate, mask, other=c.scale(scale))
-
-
-def _pes(c: Connection, pre: Any, error: Any, learning_rate: Any, encoders: Any, dt: Any, mask: Any) -> Step:
-    rate = c.product(-1 / max(c.n_pre, 1), learning_rate=learning_rate, dt=dt)
-    return c.step(Form.LINEAR, pre, c.row_errors(error, encoders), rate, mask)
 
 
 @overload
@@ -89,16 +65,8 @@ def bcm(
     >>> rules.bcm([[0.0, 0.0]], [1, 2], [3], [1], learning_rate=1, dt=1)
     array([[ 6., 12.]])
     """
-    if out is weights and mask is None and groups is None and type(return_status) is bool:
-        status = try_rule(Form.BCM, weights, pre, post, theta, 0.0, learning_rate, dt)
-        if status is not None:
-            return conclude(out, status, return_status)
-    with together(
-        weights=weights, pre=pre, post=post, theta=theta, learning_rate=learning_rate, dt=dt, mask=mask, out=out
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _bcm(connection, pre, post, theta, learning_rate, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=True)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(BCM, weights, pre, post, theta, rates, groups, mask, out, return_status)
 
 
 @overload
@@ -132,10 +100,8 @@ def bcm_delta(
     return_status: bool = False,
 ) -> Any:
     """The change that `bcm` would make; float32 if all the vectors are, else float64."""
-    with together(pre=pre, post=post, theta=theta, learning_rate=learning_rate, dt=dt, mask=mask, out=out):
-        connection = Connection.of_vectors(groups, None, pre=pre, post=post, theta=theta)
-        step = _bcm(connection, pre, post, theta, learning_rate, dt, mask)
-        return apply_step(connection, step, None, out, return_status, adds=False)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(BCM, None, pre, post, theta, rates, groups, mask, out, return_status, adds=False)
 
 
 @overload
@@ -177,16 +143,8 @@ def oja(
     >>> rules.oja([[1.0, 0.0]], [1, 2], [1], learning_rate=0.5, dt=1)
     array([[1., 1.]])
     """
-    if out is weights and mask is None and groups is None and type(return_status) is bool:
-        status = try_rule(Form.OJA, weights, pre, post, None, beta, learning_rate, dt)
-        if status is not None:
-            return conclude(out, status, return_status)
-    with together(
-        weights=weights, pre=pre, post=post, learning_rate=learning_rate, beta=beta, dt=dt, mask=mask, out=out
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _oja(connection, pre, post, learning_rate, beta, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=True)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(OJA, weights, pre, post, None, rates, groups, mask, out, return_status, beta=beta)
 
 
 @overload
@@ -221,12 +179,8 @@ def oja_delta(
     return_status: bool = False,
 ) -> Any:
     """The change that `oja` would make."""
-    with together(
-        weights=weights, pre=pre, post=post, learning_rate=learning_rate, beta=beta, dt=dt, mask=mask, out=out
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _oja(connection, pre, post, learning_rate, beta, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=False)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(OJA, weights, pre, post, None, rates, groups, mask, out, return_status, beta=beta, adds=False)
 
 
 @overload
@@ -271,24 +225,8 @@ def voja(
     >>> rules.voja([[2.0, 0.0]], [0, 1], [1], [2], learning_rate=0.5, dt=1)
     array([[1., 1.]])
     """
-    if out is weights and mask is None and groups is None and type(return_status) is bool:
-        status = try_rule(Form.VOJA, weights, pre, post, scale, 0.0, learning_rate, dt, learning_signal)
-        if status is not None:
-            return conclude(out, status, return_status)
-    with together(
-        weights=weights,
-        pre=pre,
-        post=post,
-        scale=scale,
-        learning_rate=learning_rate,
-        learning_signal=learning_signal,
-        dt=dt,
-        mask=mask,
-        out=out,
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _voja(connection, pre, post, scale, learning_rate, learning_signal, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=True)
+    rates = {"learning_rate": learning_rate, "dt": dt, "learning_signal": learning_signal}
+    return apply_rule(VOJA, weights, pre, post, scale, rates, groups, mask, out, return_status)
 
 
 @overload
@@ -324,20 +262,8 @@ def voja_delta(
     return_status: bool = False,
 ) -> Any:
     """The change that `voja` would make."""
-    with together(
-        weights=weights,
-        pre=pre,
-        post=post,
-        scale=scale,
-        learning_rate=learning_rate,
-        learning_signal=learning_signal,
-        dt=dt,
-        mask=mask,
-        out=out,
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _voja(connection, pre, post, scale, learning_rate, learning_signal, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=False)
+    rates = {"learning_rate": learning_rate, "dt": dt, "learning_signal": learning_signal}
+    return apply_rule(VOJA, weights, pre, post, scale, rates, groups, mask, out, return_status, adds=False)
 
 
 @overload
@@ -382,16 +308,8 @@ def pes(
     >>> rules.pes([[1.0, 1.0]], [1, 0], [1], learning_rate=1, dt=1)
     array([[0.5, 1. ]])
     """
-    if out is weights and mask is None and groups is None and encoders is None and type(return_status) is bool:
-        status = try_rule(Form.LINEAR, weights, pre, error, None, 0.0, learning_rate, dt)
-        if status is not None:
-            return conclude(out, status, return_status)
-    with together(
-        weights=weights, pre=pre, error=error, learning_rate=learning_rate, encoders=encoders, dt=dt, mask=mask, out=out
-    ):
-        connection, matrix = Connection.of_weights(weights, groups)
-        step = _pes(connection, pre, error, learning_rate, encoders, dt, mask)
-        return apply_step(connection, step, matrix, out, return_status, adds=True)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(PES, weights, pre, error, None, rates, groups, mask, out, return_status, encoders=encoders)
 
 
 @overload
@@ -425,10 +343,10 @@ def pes_delta(
     return_status: bool = False,
 ) -> Any:
     """The change that `pes` would make; float32 if all the vectors are, else float64."""
-    with together(pre=pre, error=error, learning_rate=learning_rate, encoders=encoders, dt=dt, mask=mask, out=out):
-        connection = Connection.of_vectors(groups, encoders, pre=pre, error=error)
-        step = _pes(connection, pre, error, learning_rate, encoders, dt, mask)
-        return apply_step(connection, step, None, out, return_status, adds=False)
+    rates = {"learning_rate": learning_rate, "dt": dt}
+    return apply_rule(
+        PES, None, pre, error, None, rates, groups, mask, out, return_status, encoders=encoders, adds=False
+    )
 
 
 @overload

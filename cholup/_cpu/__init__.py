@@ -1,1 +1,4 @@
-"""The CPU back end: the choice of compiled kernels, the thread policy and the launcher."""
+"""The CPU back end: the choice of compiled kernels, the thread policy, and the launcher that calls them.
+
+It trusts its arguments, and may use `_core`. The Cython sources are in `kernels/`.
+"""

@@ -1,8 +1,8 @@
 # The interface of every _<isa>_<dtype> extension module, all compiled from kernels/kernels.pyx.
 from typing import Protocol
 
-from .._arrays import Array, Scalars
-from .._packed import Factors
+from .._core.arrays import Array, Scalars
+from .._core.packed import Factors
 
 class Kernels(Protocol):
     def limit_threads(self, by_default: int, always: int) -> None: ...

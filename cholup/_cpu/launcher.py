@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Array, Scalars
-from .._jobs import Form, Rows, Samples, Step
-from .._packed import Factors, Packed
+from .._core.arrays import Array, Scalars
+from .._core.jobs import Form, Rows, Samples, Step
+from .._core.packed import Factors, Packed
 from . import loader
 
 if TYPE_CHECKING:
@@ -117,11 +117,8 @@ def try_update(
 
 
 def try_rule(
-    form: Form, weights: Any, pre: object, post: object, other: object, beta: object, *rates: Any
+    form: Form, weights: Array, pre: object, post: object, other: object, rate: float, beta: float
 ) -> Array | None:
-    """The same for a learning rule, whose rate is the product of `rates`, and of PES's −1/n_pre if LINEAR."""
-    kernels = loader.active.kernels.get(weights.dtype) if type(weights) is np.ndarray and weights.ndim else None
-    if kernels is None or type(beta) is not float or set(map(type, rates)) != {float}:
-        return None
-    start = -1 / max(weights.shape[-1], 1) if form is Form.LINEAR else 1.0
-    return kernels.try_rule(form, weights, pre, post, other, math.prod(rates, start=start), beta)
+    """The same for a learning rule."""
+    kernels = loader.active.kernels.get(weights.dtype)
+    return None if kernels is None else kernels.try_rule(form, weights, pre, post, other, rate, beta)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import Array, namespace
-from .._jobs import Form, Rows, Samples, Step
-from .._packed import Factors, Packed, batch_and_dim
+from .._core.arrays import Array, Shape, namespace
+from .._core.jobs import Form, Rows, Samples, Step
+from .._core.packed import Factors, Packed, batch_and_dim
 from . import operands, runtime
 from .runtime import PLAIN, Variant
 from .teams import WARP, ceil_div, plan

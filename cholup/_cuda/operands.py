@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import Array, Scalars, namespace
-from .._packed import Factors, Packed
+from .._core.arrays import Array, Scalars, Shape, namespace
+from .._core.packed import Factors, Packed
 
 
 def _walk(array: Array, batch: Shape) -> tuple[Array | None, int]:

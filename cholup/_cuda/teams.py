@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._arrays import Array, namespace
-from .._packed import Factors, Packed, batch_and_dim, storage
+from .._core.arrays import Array, namespace
+from .._core.packed import Factors, Packed, batch_and_dim, storage
 from . import operands, runtime
 from .runtime import BLOCK, SOLO, Variant
 

@@ -1,1 +1,4 @@
-"""What is behind `cholup.dask`."""
+"""The graphs behind `cholup.dask`, which sum up each chunk of rows and merge the results.
+
+They may use `_models` and all below.
+"""

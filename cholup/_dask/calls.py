@@ -9,11 +9,12 @@ import numpy as np
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed
 
-from .._arguments import Shape, check_factors, check_mask, check_weight, fits
-from .._arrays import FLOAT64, Array, as_array, on_gpu, working_dtype
+from .._checks.arguments import check_factors, check_mask, check_weight, fits
+from .._checks.conversion import as_array, working_dtype
+from .._checks.samples import check_rows
+from .._core.arrays import FLOAT64, Array, Shape, on_gpu
 from .._models.covariance import StreamingCovariance
 from .._models.least_squares import RecursiveLeastSquares
-from .._samples import check_rows
 from . import parts
 from .graph import Plan, is_lazy
 

@@ -9,7 +9,7 @@ import dask.array as da
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
-from .._arguments import Shape
+from .._core.arrays import Shape
 from . import parts
 
 Chunks = tuple[tuple[int, ...], ...]

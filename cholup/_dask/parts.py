@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._arguments import Shape, check_mask
-from .._arrays import FLOAT64, Array, as_floats, transposed
+from .._checks.arguments import check_mask
+from .._checks.conversion import as_floats
+from .._core.arrays import FLOAT64, Array, Shape, transposed
+from .._core.status import FactorError, Status, any_failed, conclude
+from .._factors.updates import update_many
 from .._models.base import Model
-from .._status import FactorError, Status, any_failed, conclude
-from .._storage import Settings
-from .._updates import update_many
+from .._saving.state import Settings
 
 Place = tuple[slice, ...]
 """Where a batch chunk lies in the whole batch."""

@@ -1,1 +1,4 @@
-"""The streaming models. They know banks, and nothing of kernels."""
+"""The two streaming models, and what they remember of their data.
+
+They may use `_factors` and all below, and reach kernels through a launcher alone.
+"""

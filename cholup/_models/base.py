@@ -8,13 +8,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import Shape, check_batch, check_dtype, check_flag, check_mask, check_number, check_size
-from .._arrays import FLOAT64, Array, cast, on_gpu
+from .._checks.arguments import (
+    check_batch,
+    check_dtype,
+    check_flag,
+    check_mask,
+    check_number,
+    check_size,
+    check_vectors,
+)
+from .._checks.samples import check_rows, check_samples
+from .._core.arrays import FLOAT64, Array, Shape, cast, on_gpu
+from .._core.status import Status, conclude
 from .._devices import launcher_named, together
-from .._samples import check_rows, check_samples
-from .._solves import check_vectors
-from .._status import Status, conclude
-from .._storage import Layout, Saveable, Settings
+from .._saving.state import Layout, Saveable, Settings
 from .inputs import Observations, is_exactly, observe, rounds
 from .summaries import Design, Summary
 from .window import Window

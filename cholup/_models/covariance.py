@@ -6,9 +6,9 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._arguments import Shape, check_flag, check_number
-from .._arrays import FLOAT64, Array, cast, transposed
-from .._status import Status, conclude
+from .._checks.arguments import check_flag, check_number
+from .._core.arrays import FLOAT64, Array, Shape, cast, transposed
+from .._core.status import Status, conclude
 from .base import Model
 from .rank import Spectrum, automatic_rcond, doubtful_items
 from .summaries import Moments

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Scalars
+from .._core.arrays import Array, Scalars
 from .rank import Spectrum, automatic_rcond, doubtful_items
 from .summaries import Summary
 from .working_bank import WorkingBank

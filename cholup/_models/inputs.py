@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Shape, check_mask, check_weight
-from .._arrays import FLOAT64, Array, Scalars, as_array, cast, namespace, on_gpu
+from .._checks.arguments import check_mask, check_weight
+from .._checks.conversion import as_array
+from .._core.arrays import FLOAT64, Array, Scalars, Shape, cast, namespace, on_gpu
 
 
 class Observations(NamedTuple):

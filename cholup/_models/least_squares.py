@@ -6,9 +6,9 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._arguments import Shape, check_flag, check_number, check_size
-from .._arrays import FLOAT64, Array, cast
-from .._storage import Settings
+from .._checks.arguments import check_flag, check_number, check_size
+from .._core.arrays import FLOAT64, Array, Shape, cast
+from .._saving.state import Settings
 from .base import Model
 from .fit import Fit
 from .inputs import is_exactly, with_targets

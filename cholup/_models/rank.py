@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Scalars, cast, namespace, transposed
+from .._core.arrays import Array, Scalars, cast, namespace, transposed
 from .summaries import Summary
 from .working_bank import WorkingBank
 

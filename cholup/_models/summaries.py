@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import FLOAT64, Array, Scalars, cast, on_gpu, transposed
+from .._core.arrays import FLOAT64, Array, Scalars, Shape, cast, on_gpu, transposed
+from .._core.indivisible import LARGE, indivisible
+from .._core.status import any_failed
 from .._cpu import launcher as cpu
-from .._indivisible import LARGE, indivisible
-from .._status import any_failed
-from .._storage import Layout
+from .._saving.state import Layout
 from .inputs import Observations
 from .working_bank import WorkingBank, smallest_decay
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import FLOAT64, Array, cast
-from .._indivisible import indivisible
-from .._status import Status
-from .._storage import Layout
+from .._core.arrays import FLOAT64, Array, cast
+from .._core.indivisible import indivisible
+from .._core.status import Status
+from .._saving.state import Layout
 from .inputs import Observations
 from .summaries import Design, Summary
 

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import Shape
-from .._arrays import Array, namespace
-from .._bank import CholeskyBank
+from .._checks.arguments import check_vectors
+from .._core.arrays import Array, Shape, namespace
+from .._core.locks import Lockable
 from .._cpu import launcher as cpu
-from .._locks import Lockable
-from .._solves import check_vectors
+from .._factors.bank import CholeskyBank
 
 
 class WorkingBank(CholeskyBank):

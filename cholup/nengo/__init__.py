@@ -1,5 +1,7 @@
 """A Nengo simulator whose learning rules run on `cholup.rules`."""
 
+# Pickled simulators name the private modules of this folder, so those keep their names. They may use any layer.
+
 try:
     from ._simulator import Simulator
 except ModuleNotFoundError as error:

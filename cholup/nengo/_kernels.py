@@ -12,8 +12,8 @@ from nengo.builder.learning_rules import SimBCM, SimOja, SimPES, SimRLS, SimVoja
 from nengo.builder.signal import SignalDict
 
 from .. import rules
-from .._arrays import Array
-from .._bank import CholeskyBank
+from .._core.arrays import Array
+from .._factors.bank import CholeskyBank
 
 Call = Callable[[], object]
 

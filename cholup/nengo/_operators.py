@@ -12,7 +12,7 @@ from typing import Any
 from nengo.builder import Operator, Signal
 from nengo.builder.signal import SignalDict
 
-from .._status import FactorError, Status
+from .._core.status import FactorError, Status
 from ._kernels import Call, Kernel
 
 Step = Callable[[], None]

@@ -1,0 +1,157 @@
+"""Checks of single arguments, shared by every function and class."""
+
+import contextlib
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import FLOAT32, FLOAT64, Array, Scalars, Shape, cast, namespace, on_gpu, transposed
+from .conversion import as_array, as_floats
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if value is True or value is False or isinstance(value, np.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, but is {value!r}")
+
+
+def check_integer(name: str, value: Any, wanted: str = "one integer") -> int:
+    try:
+        if not isinstance(value, bool | np.bool_):
+            return operator.index(value)
+    except TypeError:
+        pass
+    came = f"an array of shape {value.shape}" if getattr(value, "ndim", 0) else repr(value)
+    hint = ": a bank can start from factors with from_factors" if name == "dim" and np.ndim(value) > 1 else ""
+    raise TypeError(f"{name} must be {wanted}, but is {came}{hint}")
+
+
+def check_size(name: str, value: Any, wanted: str = "one integer") -> int:
+    size = check_integer(name, value, wanted)
+    if size < 0:
+        raise ValueError(f"{name} must not be negative, but is {size}")
+    return size
+
+
+def check_batch(value: Any, name: str = "batch") -> Shape:
+    sizes = value if isinstance(value, tuple | list) else (value,)
+    return tuple(check_size(name, size, "one integer, or a tuple of them") for size in sizes)
+
+
+def check_dtype(value: Any) -> np.dtype[Any]:
+    try:
+        dtype: np.dtype[Any] = np.dtype(value)
+    except TypeError:
+        raise TypeError(f"dtype must be float32 or float64, but is {value!r}") from None
+    if dtype not in (FLOAT32, FLOAT64):
+        raise TypeError(f"dtype must be float32 or float64, but is {dtype}")
+    return dtype
+
+
+def check_number(name: str, value: Any, dtype: np.dtype[Any]) -> float:
+    """A single number that is finite in `dtype`."""
+    array = as_floats(name, value, FLOAT64)
+    if array.ndim:
+        raise ValueError(f"{name} must be a single number, but has shape {array.shape}")
+    if not np.isfinite(cast(array, dtype)):
+        raise ValueError(f"{name} must be finite in {dtype}, but is {value!r}")
+    return float(array)
+
+
+def check_factors(L: Any) -> Array:
+    if hasattr(L, "from_factors"):
+        raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
+    with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
+        factors = as_floats("L", L)
+    if factors.ndim < 2 or factors.shape[-1] != factors.shape[-2]:
+        raise ValueError(f"L must be square, with shape (..., d, d), but has shape {factors.shape}")
+    return factors
+
+
+def check_lower_factors(L: Any, lower: Any) -> Array:
+    """The factors, transposed if need be so that the lower triangle counts."""
+    factors = check_factors(L)
+    return factors if check_flag("lower", lower) else transposed(factors)
+
+
+def fits(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` has all of `target`'s axes, each whole or of size 1."""
+    return shape == target or (
+        len(shape) == len(target) and all(n in (1, m) for n, m in zip(shape, target, strict=True))
+    )
+
+
+def check_vectors(name: str, vectors: Any, batch: Shape, dim: int, dtype: np.dtype[Any]) -> tuple[Array, Shape]:
+    """A stack of vectors with every axis of its broadcast with the batch, and the shape of that broadcast."""
+    b = as_floats(name, vectors, dtype)
+    if b.shape[-1:] != (dim,):
+        hint = f": if its columns are the vectors, pass {name}.mT" if b.shape[-2:-1] == (dim,) else ""
+        raise ValueError(f"{name} has shape {b.shape}, but must be a stack of vectors, shape (..., {dim}){hint}")
+    shape = b.shape[:-1]
+    if batch and shape != batch:
+        try:
+            shape = np.broadcast_shapes(shape, batch)
+        except ValueError:
+            raise ValueError(
+                f"{name} has shape {b.shape}, which does not broadcast with the batch {batch}: "
+                f"it should be {(*batch, dim)}, with any further axes in front"
+            ) from None
+        b = b[(None,) * (len(shape) + 1 - b.ndim)]
+    return b, shape
+
+
+def _check_per_item(name: str, array: Array, shape: Shape) -> None:
+    if array.ndim and not fits(array.shape, shape):
+        missing = len(shape) - array.ndim
+        shared = missing > 0 and array.shape == shape[missing:]
+        hint = f": to share it, pass {name}[{'None, ' * missing}:]" if shared else " (axes of size 1 broadcast)"
+        raise ValueError(f"{name} has shape {array.shape}, but must be a scalar or have shape {shape}{hint}")
+
+
+def check_weight(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
+    if type(value) is float:
+        return value
+    weight = as_floats("weight", value, dtype)
+    _check_per_item("weight", weight, shape)
+    return weight if weight.ndim or on_gpu(weight) else float(weight)
+
+
+def check_decay(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
+    """The square root of the decay, which is what multiplies a factor."""
+    if type(value) is float and 1e-75 < value < 1e75:
+        return math.sqrt(value)
+    decay = as_floats("decay", value, FLOAT64)
+    _check_per_item("decay", decay, shape)
+    if on_gpu(decay):  # looking would mean waiting, so the kernel does it
+        return cast(namespace(decay).sqrt(decay), dtype)
+    valid = (decay > 0) & (decay < math.inf)
+    if not valid.all():
+        raise ValueError(f"decay must be positive and finite, but holds {decay[~valid][0]}; 1.0 means no decay")
+    fade = cast(np.asarray(np.sqrt(decay)), dtype)
+    valid = (fade >= np.finfo(dtype).tiny) & (fade < math.inf)
+    if not valid.all():
+        raise ValueError(f"decay holds {decay[~valid][0]}, whose square root {dtype} cannot hold: use float64 factors")
+    return fade if fade.ndim else float(fade)
+
+
+def check_mask(value: Any, shape: Shape, xp: Any = np, wait: bool = False) -> Array | None:
+    """The mask as bools of `xp`. It is compared with zero, never cast, so 256 and 1e-60 both mean use.
+
+    Unless `wait`, NaN on a GPU is left to the kernel, as a 2 among bytes.
+    """
+    if value is None:
+        return None
+    mask = as_array("mask", value)
+    _check_per_item("mask", mask, shape)
+    if mask.dtype.kind == "f":
+        invalid = namespace(mask).isnan(mask)
+        if on_gpu(mask) and not wait:
+            coded: Array = (mask != 0).astype(np.uint8) + invalid.astype(np.uint8)
+            return coded
+        if invalid.any():
+            raise ValueError("mask holds NaN, which is neither skip nor use: replace it with 0 to skip those items")
+    if xp is not np and not on_gpu(mask):
+        mask = xp.full((), bool(mask))
+    return mask if mask.dtype.kind == "b" else xp.asarray(mask != 0)

@@ -1,0 +1,41 @@
+"""The few operations that NumPy and CuPy arrays need spelt out alike."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape: TypeAlias = tuple[int, ...]
+Array: TypeAlias = NDArray[Any]
+Scalars: TypeAlias = Array | float
+"""One value for all, or an array with an axis for each of the batch's."""
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def on_gpu(value: Any) -> bool:
+    """Whether `value` is a CuPy array. If CuPy has not been imported, it cannot be."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, getattr(cupy, "ndarray", ()))
+
+
+def namespace(array: Any) -> Any:
+    """The module that works on `array`: NumPy or CuPy."""
+    return sys.modules["cupy"] if on_gpu(array) else np
+
+
+def to_host(array: Any) -> Array:
+    host: Array = array.get() if on_gpu(array) else array
+    return host
+
+
+def transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)  # CuPy 13 has no `mT`
+
+
+def cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):  # what overflows here is reported by its item's status
+        return array.astype(dtype)

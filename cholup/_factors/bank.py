@@ -1,0 +1,324 @@
+"""Factors that live across calls, in the layout that the kernels like best."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._checks.arguments import (
+    check_batch,
+    check_dtype,
+    check_flag,
+    check_lower_factors,
+    check_mask,
+    check_number,
+    check_size,
+)
+from .._checks.samples import check_rows, check_samples
+from .._core.arrays import Array, Shape, namespace, transposed
+from .._core.status import Status, conclude
+from .._cpu.launcher import try_update
+from .._devices import device_name, launcher_for, launcher_named, together
+from .._saving.state import Layout, Saveable, Settings
+from .solves import log_determinants, substitute
+
+
+class CholeskyBank(Saveable):
+    """A batch of Cholesky factors, kept up to date in place.
+
+    A bank stores triangles alone, laid out for SIMD, so it is faster and smaller than an array of factors. Calls from
+    several threads take turns. Its pickles do not depend on the processor.
+
+    Parameters
+    ----------
+    dim : int
+        The size of each factor.
+    batch : int or tuple of int
+        The shape of the batch.
+    init : float
+        Every factor starts as ``init·I``, so its matrix as ``init²·I``. Zero is a valid start.
+    dtype : float32 or float64
+    device : "cpu" or "cuda"
+        A CUDA bank lives on the current device, and takes and returns CuPy arrays.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> bank = cholup.CholeskyBank(1, batch=2, init=3.0)
+    >>> bank.update([[4.0], [4.0]], mask=[True, False])
+    >>> bank.factors().ravel()
+    array([5., 3.])
+    """
+
+    __module__ = "cholup"  # which makes it a kind that files can hold
+
+    def __init__(
+        self,
+        dim: int,
+        batch: int | Shape = (),
+        *,
+        init: float = 0.0,
+        dtype: DTypeLike = np.float64,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__()
+        dim, batch, dtype = check_size("dim", dim), check_batch(batch), check_dtype(dtype)
+        self._init = check_number("init", init, dtype)
+        self._launcher = launcher_named(device)
+        self._packed = self._launcher.allocate(dim, batch, dtype)
+        if self._init:
+            self._packed.set_to_identity(self._init)
+
+    @classmethod
+    def from_factors(cls, L: ArrayLike, *, lower: bool = True) -> Self:
+        """Make a bank from a copy of the factors `L`, shape (..., d, d). Its `reset` goes back to zero."""
+        factors = check_lower_factors(L, lower)
+        with together(L=factors):
+            bank = cls(factors.shape[-1], factors.shape[:-2], dtype=factors.dtype, device=device_name(factors))
+            launcher_for(factors).copy(factors, bank._packed)
+        return bank
+
+    @property
+    def dim(self) -> int:
+        """The size of each factor."""
+        return self._packed.dim
+
+    @property
+    def batch(self) -> Shape:
+        """The shape of the batch."""
+        return self._packed.batch
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 or float64."""
+        return self._packed.dtype
+
+    @property
+    def device(self) -> str:
+        """Where the factors are."""
+        return device_name(self._packed)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the factors take."""
+        return self._packed.data.nbytes
+
+    def __repr__(self) -> str:
+        return f"CholeskyBank({self.dim}, batch={self.batch}, dtype={self.dtype.name!r}, device={self.device!r})"
+
+    @contextlib.contextmanager
+    def _working(self, **arguments: Any) -> Iterator[None]:
+        with self._lock, together(**{"the bank": self._packed.data}, **arguments):
+            yield
+
+    def _rank_one(self, x: Any, weight: Any, decay: Any, mask: Any, index: Any, return_status: Any, sign: int) -> Any:
+        return_status = check_flag("return_status", return_status)
+        packed, status = self._packed, None
+        with self._lock:
+            if index is None and type(weight) is float:
+                status = try_update(packed, x, sign * weight, decay, mask, True)
+            if status is None:
+                return self._checked_rank_one(x, weight, decay, mask, index, return_status, sign)
+        return conclude(None, status, return_status)
+
+    def _checked_rank_one(
+        self, x: Any, weight: Any, decay: Any, mask: Any, index: Any, return_status: bool, sign: int
+    ) -> Any:
+        with self._working(x=x, weight=weight, decay=decay, mask=mask, index=index):
+            samples = check_samples(self.batch, self.dim, self.dtype, x, weight, decay, mask, index)
+            status = self._launcher.update(self._packed, samples if sign > 0 else samples.negated())
+            return conclude(None, status, return_status, "item" if index is None else "sample")
+
+    @overload
+    def update(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> None: ...  # fmt: skip
+    @overload
+    def update(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> Array: ...  # fmt: skip
+    @overload
+    def update(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: bool,
+    ) -> Array | None: ...  # fmt: skip
+    def update(
+        self,
+        x: ArrayLike,
+        *,
+        weight: ArrayLike = 1.0,
+        decay: ArrayLike = 1.0,
+        mask: ArrayLike | None = None,
+        index: ArrayLike | None = None,
+        return_status: bool = False,
+    ) -> Any:
+        """``A ← decay·A + weight·x xᵀ``, as `cholup.update`. Returns the status if asked, else None."""
+        return self._rank_one(x, weight, decay, mask, index, return_status, 1)
+
+    @overload
+    def downdate(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> None: ...  # fmt: skip
+    @overload
+    def downdate(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> Array: ...  # fmt: skip
+    @overload
+    def downdate(
+        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: bool,
+    ) -> Array | None: ...  # fmt: skip
+    def downdate(
+        self,
+        x: ArrayLike,
+        *,
+        weight: ArrayLike = 1.0,
+        mask: ArrayLike | None = None,
+        index: ArrayLike | None = None,
+        return_status: bool = False,
+    ) -> Any:
+        """``A ← A − weight·x xᵀ``, as `cholup.downdate`. Returns the status if asked, else None."""
+        return self._rank_one(x, weight, 1.0, mask, index, return_status, -1)
+
+    @overload
+    def update_many(
+        self,
+        X: ArrayLike,
+        *,
+        weight: ArrayLike = ...,
+        decay: ArrayLike = ...,
+        mask: ArrayLike | None = ...,
+        return_status: Literal[False] = ...,
+    ) -> None: ...
+    @overload
+    def update_many(
+        self,
+        X: ArrayLike,
+        *,
+        weight: ArrayLike = ...,
+        decay: ArrayLike = ...,
+        mask: ArrayLike | None = ...,
+        return_status: Literal[True],
+    ) -> Array: ...
+    @overload
+    def update_many(
+        self,
+        X: ArrayLike,
+        *,
+        weight: ArrayLike = ...,
+        decay: ArrayLike = ...,
+        mask: ArrayLike | None = ...,
+        return_status: bool,
+    ) -> Array | None: ...
+    def update_many(
+        self,
+        X: ArrayLike,
+        *,
+        weight: ArrayLike = 1.0,
+        decay: ArrayLike = 1.0,
+        mask: ArrayLike | None = None,
+        return_status: bool = False,
+    ) -> Any:
+        """``A ← decay·A + Σⱼ weightⱼ·Xⱼ Xⱼᵀ``, as `cholup.update_many`. Returns the status if asked, else None."""
+        return_status = check_flag("return_status", return_status)
+        with self._lock:
+            status = try_update(self._packed, X, weight, decay, mask, True, many=True)
+        if status is not None:
+            return conclude(None, status, return_status)
+        with self._working(X=X, weight=weight, decay=decay, mask=mask):
+            rows = check_rows(self.batch, self.dim, self.dtype, X, weight, decay, mask)
+            return conclude(None, self._launcher.update_many(self._packed, rows), return_status)
+
+    def merge(self, other: "CholeskyBank") -> None:
+        """``A ← A + A_other``, item by item, for a bank of the same shape and dtype. Both starting values count."""
+        if not isinstance(other, CholeskyBank):
+            hint = ": use from_factors" if hasattr(other, "shape") else ""
+            raise TypeError(f"other must be a CholeskyBank, but is a {type(other).__name__}{hint}")
+        if (other.dim, other.batch, other.dtype) != (self.dim, self.batch, self.dtype):
+            raise ValueError(f"other is {other!r}, but must have the dim, batch and dtype of this bank, {self!r}")
+        # L Lᵀ sums over L's columns. Taking them first means that two banks that merge each other cannot deadlock.
+        columns = transposed(other.factors())
+        with self._working(other=columns):
+            status = self.update_many(columns, return_status=True)
+            status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
+            conclude(None, status, None)
+
+    @overload
+    def solve_vec(self, b: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
+    @overload
+    def solve_vec(self, b: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
+    @overload
+    def solve_vec(self, b: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
+    def solve_vec(self, b: ArrayLike, *, return_status: bool = False) -> Any:
+        """Return ``A⁻¹ b``, as `cholup.solve_vec`."""
+        with self._lock:
+            return substitute(self._packed, "b", b, return_status, backward=True)
+
+    @overload
+    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+    @overload
+    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: Literal[True]) -> tuple[Array, Array]: ...
+    @overload
+    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
+    def whiten(self, x: ArrayLike, *, adjoint: bool = False, return_status: bool = False) -> Any:
+        """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`, as `cholup.whiten`."""
+        adjoint = check_flag("adjoint", adjoint)
+        with self._lock:
+            return substitute(self._packed, "x", x, return_status, forward=not adjoint, backward=adjoint)
+
+    @overload
+    def inv_quad(self, x: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
+    @overload
+    def inv_quad(self, x: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
+    @overload
+    def inv_quad(self, x: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
+    def inv_quad(self, x: ArrayLike, *, return_status: bool = False) -> Any:
+        """Return ``xᵀ A⁻¹ x``, as `cholup.inv_quad`."""
+        with self._lock:
+            return substitute(self._packed, "x", x, return_status, squared=True)
+
+    def logdet(self) -> Array:
+        """Return ``log det A``, as `cholup.logdet`."""
+        with self._lock:
+            return log_determinants(self._packed)
+
+    def reset(self, mask: ArrayLike | None = None) -> None:
+        """Put every factor, or those where `mask` is not zero, back to ``init·I``."""
+        with self._working(mask=mask):
+            xp = namespace(self._packed.data)
+            chosen = check_mask(mask, self.batch, xp, wait=True)
+            items = None if chosen is None else xp.flatnonzero(xp.broadcast_to(chosen, self.batch))
+            self._packed.set_to_identity(self._init, items)
+
+    def factors(self) -> Array:
+        """Return the lower triangular factors in a new array, shape (..., d, d)."""
+        with self._working():
+            factors: Array = namespace(self._packed.data).zeros((*self.batch, self.dim, self.dim), self.dtype)
+            self._launcher.copy(self._packed, factors)
+        return factors
+
+    def matrices(self) -> Array:
+        """Return the matrices ``L Lᵀ`` in a new array, shape (..., d, d)."""
+        factors = self.factors()
+        with self._working(), np.errstate(all="ignore"):  # a factor's range is wider than its matrix's
+            return factors @ transposed(factors)
+
+    @classmethod
+    def _layout(cls, settings: Settings) -> Layout:
+        dim = check_size("dim", settings["dim"])
+        return {"triangles": ((dim * (dim + 1) // 2,), check_dtype(settings["dtype"]))}
+
+    def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
+        settings = {"dim": self.dim, "batch": self.batch, "init": self._init, "dtype": self.dtype.name}
+        return settings, {"triangles": self._packed.triangles()}
+
+    def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
+        CholeskyBank.__init__(self, settings["dim"], settings["batch"], dtype=settings["dtype"], device=device)
+        self._init = check_number("init", settings["init"], self.dtype)
+        self._packed.set_triangles(arrays["triangles"])

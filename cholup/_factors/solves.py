@@ -1,0 +1,135 @@
+"""Using a factor: solves, quadratic forms and determinants."""
+
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks.arguments import check_factors, check_flag, check_lower_factors, check_vectors
+from .._core.arrays import Array, namespace
+from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
+from .._core.status import conclude
+from .._devices import launcher_for, together
+
+
+def substitute(
+    factors: Factors,
+    name: str,
+    vectors: Any,
+    return_status: Any,
+    *,
+    forward: bool = True,
+    backward: bool = False,
+    squared: bool = False,
+) -> Any:
+    """Check `vectors`, apply L⁻¹ and then L⁻ᵀ as asked, and return the result or its squared norm."""
+    with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors), name: vectors}):
+        return_status = check_flag("return_status", return_status)
+        batch, dim = batch_and_dim(factors)
+        b, shape = check_vectors(name, vectors, batch, dim, factors.dtype)
+        result, status = launcher_for(factors).solve(
+            factors, b, shape, forward=forward, backward=backward, squared=squared
+        )
+        return conclude(result if result.ndim else result[()], status, return_status)
+
+
+def log_determinants(factors: Factors) -> Array:
+    xp = namespace(storage(factors))
+    with together(L=storage(factors)), np.errstate(divide="ignore", invalid="ignore"):
+        total: Array = 2 * xp.log(xp.abs(diagonals(factors))).sum(axis=-1)
+    return total
+
+
+@overload
+def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+@overload
+def solve_vec(
+    L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: Literal[True]
+) -> tuple[Array, Array]: ...
+@overload
+def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
+def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = True, return_status: bool = False) -> Any:
+    """Return ``A⁻¹ b``, where ``A = L Lᵀ``.
+
+    Parameters
+    ----------
+    L : array_like, shape (..., d, d)
+    b : array_like, shape (..., d)
+        Always a stack of vectors. Its batch axes broadcast with `L`'s, so many right-hand sides are (m, ..., d).
+    lower : bool
+        False if `L` is upper triangular, with ``A = Lᵀ L``.
+    return_status : bool
+        Return each vector's `Status` as well, instead of raising if some failed.
+
+    Raises
+    ------
+    FactorError
+        If a pivot is exactly zero, or something is not finite. Those vectors' results are NaN.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.solve_vec([[2.0, 0.0], [1.0, 1.0]], [[4.0, 2.0], [2.0, 2.0]])
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    return substitute(check_lower_factors(L, lower), "b", b, return_status, backward=True)
+
+
+@overload
+def whiten(
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: Literal[False] = ...
+) -> Array: ...
+@overload
+def whiten(
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: Literal[True]
+) -> tuple[Array, Array]: ...
+@overload
+def whiten(
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: bool
+) -> Array | tuple[Array, Array]: ...
+def whiten(
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = False, lower: bool = True, return_status: bool = False
+) -> Any:
+    """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`. The other arguments are those of `solve_vec`.
+
+    With ``lower=False`` the array holds ``Lᵀ``, and the result is the same as for its transpose.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.whiten([[2.0, 0.0], [1.0, 1.0]], [4.0, 3.0])
+    array([2., 1.])
+    """
+    adjoint = check_flag("adjoint", adjoint)
+    return substitute(check_lower_factors(L, lower), "x", x, return_status, forward=not adjoint, backward=adjoint)
+
+
+@overload
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+@overload
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: Literal[True]) -> tuple[Array, Array]: ...
+@overload
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = True, return_status: bool = False) -> Any:
+    """Return ``xᵀ A⁻¹ x``, shape (...), where ``A = L Lᵀ``. The arguments are those of `solve_vec`.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> float(cholup.inv_quad([[2.0, 0.0], [1.0, 1.0]], [4.0, 3.0]))
+    5.0
+    """
+    return substitute(check_lower_factors(L, lower), "x", x, return_status, squared=True)
+
+
+def logdet(L: ArrayLike) -> Array:
+    """Return ``log det A``, shape (...), from the diagonal of either triangle; ``-inf`` where `A` is singular.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> float(cholup.logdet([[2.0, 0.0], [7.0, 0.5]]))
+    0.0
+    """
+    return log_determinants(check_factors(L))

@@ -1,0 +1,235 @@
+"""Updates of factors held in plain arrays."""
+
+from collections.abc import Callable
+from typing import Any, Literal, overload
+
+from numpy.typing import ArrayLike
+
+from .._checks.arguments import check_factors, check_flag
+from .._checks.output import Inputs, all_detached, check_out, detached, is_same_view, zeros_like_factors
+from .._checks.samples import check_rows, check_samples
+from .._core.arrays import Array, transposed
+from .._core.status import conclude
+from .._cpu.launcher import try_update
+from .._devices import launcher_for, together
+
+
+def _apply(
+    kernel: Callable[[Array, Inputs], Array],
+    factors: Array,
+    inputs: Inputs,
+    lower: Any,
+    out: Any,
+    return_status: Any,
+    noun: str = "item",
+) -> Any:
+    """Run an in-place kernel on `out`, or on new memory, once that holds the factors."""
+    lower, return_status = check_flag("lower", lower), check_flag("return_status", return_status)
+    if out is None:
+        out = target = zeros_like_factors(factors)
+        in_place = False
+    else:
+        target = check_out(out, factors.shape, factors.dtype)
+        inputs = all_detached(inputs, target)
+        in_place = is_same_view(factors, target)
+        if not in_place:
+            factors = detached(factors, target)
+            target.fill(0)
+    if not lower:  # R is Lᵀ
+        factors, target = transposed(factors), transposed(target)
+    if not in_place:
+        launcher_for(factors).copy(factors, target)
+    return conclude(out, kernel(target, inputs), return_status, noun)
+
+
+def _rank_one(
+    L: Any, x: Any, weight: Any, decay: Any, mask: Any, index: Any, lower: Any, out: Any, return_status: Any, sign: int
+) -> Any:
+    if out is L and index is None and type(return_status) is bool and type(weight) is float:
+        status = try_update(L, x, sign * weight, decay, mask, lower)
+        if status is not None:
+            return conclude(L, status, return_status)
+    with together(L=L, x=x, weight=weight, decay=decay, mask=mask, index=index, out=out):
+        factors = check_factors(L)
+        samples = check_samples(factors.shape[:-2], factors.shape[-1], factors.dtype, x, weight, decay, mask, index)
+        noun = "item" if index is None else "sample"
+        return _apply(
+            launcher_for(factors).update,
+            factors,
+            samples if sign > 0 else samples.negated(),
+            lower,
+            out,
+            return_status,
+            noun,
+        )
+
+
+@overload
+def update(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+) -> Array: ...  # fmt: skip
+@overload
+def update(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+) -> tuple[Array, Array]: ...  # fmt: skip
+@overload
+def update(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: bool,
+) -> Array | tuple[Array, Array]: ...  # fmt: skip
+def update(
+    L: ArrayLike,
+    x: ArrayLike,
+    *,
+    weight: ArrayLike = 1.0,
+    decay: ArrayLike = 1.0,
+    mask: ArrayLike | None = None,
+    index: ArrayLike | None = None,
+    lower: bool = True,
+    out: Array | None = None,
+    return_status: bool = False,
+) -> Any:
+    """Return the Cholesky factors of ``decay·A + weight·x xᵀ``, where ``A = L Lᵀ``, in O(d²) each.
+
+    Parameters
+    ----------
+    L : array_like, shape (..., d, d)
+        The factors. They may be singular, or zero. The other triangle is ignored.
+    x : array_like, shape (..., d)
+        A vector for each factor; batch axes of size 1 broadcast. With `index`, shape (n, d).
+    weight : scalar or array_like, shape (...)
+        May be negative, or zero.
+    decay : scalar or array_like, shape (...)
+        Positive and finite.
+    mask : scalar or array_like, shape (...), optional
+        Where it is zero the item is skipped and keeps its bits.
+    index : int or array_like of int, shape (n,), optional
+        The factor that each sample goes to, in a batch with one axis. Repeats accumulate in order. `weight`,
+        `decay`, `mask` and the status are then per sample.
+    lower : bool
+        False if `L` is upper triangular, with ``A = Lᵀ L``.
+    out : ndarray, optional
+        Where to put the result. ``out=L`` works in place, in any memory order.
+    return_status : bool
+        Return each item's `Status` as well, instead of raising if some failed.
+
+    Returns
+    -------
+    L : ndarray, shape (..., d, d)
+        The new factors, float32 or float64 as `L` is. Those that changed have a non-negative diagonal.
+    status : ndarray of int8, shape (...)
+        Only with `return_status`.
+
+    Raises
+    ------
+    FactorError
+        If any item failed. The others are completed first.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.update([[3.0, 0.0], [0.0, 1.0]], [4.0, 0.0])
+    array([[5., 0.],
+           [0., 1.]])
+    """
+    return _rank_one(L, x, weight, decay, mask, index, lower, out, return_status, 1)
+
+
+@overload
+def downdate(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+) -> Array: ...  # fmt: skip
+@overload
+def downdate(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+) -> tuple[Array, Array]: ...  # fmt: skip
+@overload
+def downdate(
+    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
+    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: bool,
+) -> Array | tuple[Array, Array]: ...  # fmt: skip
+def downdate(
+    L: ArrayLike,
+    x: ArrayLike,
+    *,
+    weight: ArrayLike = 1.0,
+    mask: ArrayLike | None = None,
+    index: ArrayLike | None = None,
+    lower: bool = True,
+    out: Array | None = None,
+    return_status: bool = False,
+) -> Any:
+    """Return the Cholesky factors of ``A − weight·x xᵀ``, where ``A = L Lᵀ``.
+
+    The arguments and results are those of `update`. An item that would not stay positive definite keeps its bits and
+    has the status ``NOT_POSITIVE_DEFINITE``.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> L, status = cholup.downdate([[[5.0]], [[5.0]]], [[3.0], [6.0]], return_status=True)
+    >>> L.ravel(), status
+    (array([4., 5.]), array([0, 1], dtype=int8))
+    """
+    return _rank_one(L, x, weight, 1.0, mask, index, lower, out, return_status, -1)
+
+
+@overload
+def update_many(
+    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+) -> Array: ...  # fmt: skip
+@overload
+def update_many(
+    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+) -> tuple[Array, Array]: ...  # fmt: skip
+@overload
+def update_many(
+    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
+    lower: bool = ..., out: Array | None = ..., return_status: bool,
+) -> Array | tuple[Array, Array]: ...  # fmt: skip
+def update_many(
+    L: ArrayLike,
+    X: ArrayLike,
+    *,
+    weight: ArrayLike = 1.0,
+    decay: ArrayLike = 1.0,
+    mask: ArrayLike | None = None,
+    lower: bool = True,
+    out: Array | None = None,
+    return_status: bool = False,
+) -> Any:
+    """Return the Cholesky factors of ``decay·A + Σⱼ weightⱼ·Xⱼ Xⱼᵀ``, where ``A = L Lᵀ``, in O(k·d²) each.
+
+    The other arguments and the results are those of `update`. An item takes all of its rows or, if it fails, none.
+
+    Parameters
+    ----------
+    X : array_like, shape (..., k, d)
+        The rows for each factor, with any strides.
+    weight : scalar or array_like, shape (..., k)
+        May be negative. Only the final matrix has to be positive definite, whatever the order of the rows.
+    decay : scalar or array_like, shape (...)
+        Applied once.
+    mask : scalar or array_like, shape (..., k), optional
+        Rows where it is zero are skipped. An item with no row in use keeps its bits.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.update_many([[3.0]], [[5.0], [4.0], [2.0]], weight=[-1, 1, 1])
+    array([[2.]])
+    """
+    if out is L and type(return_status) is bool:
+        status = try_update(L, X, weight, decay, mask, lower, many=True)
+        if status is not None:
+            return conclude(L, status, return_status)
+    with together(L=L, X=X, weight=weight, decay=decay, mask=mask, out=out):
+        factors = check_factors(L)
+        rows = check_rows(factors.shape[:-2], factors.shape[-1], factors.dtype, X, weight, decay, mask)
+        return _apply(launcher_for(factors).update_many, factors, rows, lower, out, return_status)
