@@ -10,7 +10,9 @@ import numpy as np
 from ._core.arrays import Array, Shape, on_gpu
 from ._core.jobs import Rows, Samples, Step
 from ._core.packed import Factors, Packed, storage
+from ._core.summaries import Design, Summaries
 from ._cpu import launcher as cpu
+from ._cpu.summaries import HostSummaries
 
 _ON_THE_HOST = contextlib.nullcontext()
 
@@ -34,6 +36,16 @@ def launcher_named(device: Any) -> Launcher:
             f"device must be 'cpu' or 'cuda', but is {device!r}; choose among GPUs with `with cupy.cuda.Device(n):`"
         )
     return cpu if device == "cpu" else importlib.import_module("._cuda.launcher", __package__)
+
+
+def summaries_on(device: Any, design: Design, size: int) -> Summaries:
+    """Empty records for a model."""
+    if launcher_named(device) is cpu:
+        return HostSummaries(design, size)
+    summaries: Summaries = importlib.import_module("._cuda.summaries", __package__).DeviceSummaries(
+        design, size, HostSummaries
+    )
+    return summaries
 
 
 def device_name(factors: Factors) -> str:

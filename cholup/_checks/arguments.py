@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,17 @@ def check_size(name: str, value: Any, wanted: str = "one integer") -> int:
     size = check_integer(name, value, wanted)
     if size < 0:
         raise ValueError(f"{name} must not be negative, but is {size}")
+    if size > sys.maxsize:
+        raise ValueError(f"{name} is {size}, which is more than an array can hold")
     return size
+
+
+def check_room(batch: Shape, dim: int, **others: int | None) -> None:
+    """Refuse sizes whose state no address space could hold. Smaller ones that do not fit are a MemoryError."""
+    width, sizes = dim + (others.get("targets") or 1), {"batch": batch, "dim": dim} | others
+    if 8 * math.prod(max(n, 1) for n in batch) * width * (width + (others.get("window") or 0)) > sys.maxsize:
+        named = ", ".join(f"{name}={size}" for name, size in sizes.items() if size is not None)
+        raise ValueError(f"the state for {named} is more than an array can hold: choose smaller sizes")
 
 
 def check_batch(value: Any, name: str = "batch") -> Shape:
@@ -102,7 +113,7 @@ def check_vectors(name: str, vectors: Any, batch: Shape, dim: int, dtype: np.dty
     return b, shape
 
 
-def _check_per_item(name: str, array: Array, shape: Shape) -> None:
+def check_per_item(name: str, array: Array, shape: Shape) -> None:
     if array.ndim and not fits(array.shape, shape):
         missing = len(shape) - array.ndim
         shared = missing > 0 and array.shape == shape[missing:]
@@ -114,7 +125,7 @@ def check_weight(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
     if type(value) is float:
         return value
     weight = as_floats("weight", value, dtype)
-    _check_per_item("weight", weight, shape)
+    check_per_item("weight", weight, shape)
     return weight if weight.ndim or on_gpu(weight) else float(weight)
 
 
@@ -123,7 +134,7 @@ def check_decay(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
     if type(value) is float and 1e-75 < value < 1e75:
         return math.sqrt(value)
     decay = as_floats("decay", value, FLOAT64)
-    _check_per_item("decay", decay, shape)
+    check_per_item("decay", decay, shape)
     if on_gpu(decay):  # looking would mean waiting, so the kernel does it
         return cast(namespace(decay).sqrt(decay), dtype)
     valid = (decay > 0) & (decay < math.inf)
@@ -144,7 +155,7 @@ def check_mask(value: Any, shape: Shape, xp: Any = np, wait: bool = False) -> Ar
     if value is None:
         return None
     mask = as_array("mask", value)
-    _check_per_item("mask", mask, shape)
+    check_per_item("mask", mask, shape)
     if mask.dtype.kind == "f":
         invalid = namespace(mask).isnan(mask)
         if on_gpu(mask) and not wait:

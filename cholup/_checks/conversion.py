@@ -1,5 +1,9 @@
 """Turns whatever the caller passed into real-valued arrays, or refuses it."""
 
+import numbers
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -23,27 +27,65 @@ def _from_foreign(name: str, value: Any) -> Any:
         raise TypeError(f"{name} must hold real numbers, but is None: give it a value, or omit it if it has a default")
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is sparse, and cholup works on dense arrays: pass {name}.toarray()")
+    table = _from_table(name, value)
     try:
-        array = np.asarray(value)
+        array = np.asanyarray(value if table is None else table)
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot become a NumPy array ({error}): convert it to float32 or float64") from None
     except ValueError as error:
         raise ValueError(f"{name} is not a regular array: {error}") from None
-    if array.dtype == object and array.size:
-        # pandas' nullable columns and Python's big integers; their elements tell what they are.
-        elements = np.array(array.tolist())
-        return elements if elements.dtype != object or not _all_real(array) else array.astype(FLOAT64)
-    return array
+    if _has_masked_entries(array):
+        return _from_foreign(name, array)
+    return _from_objects(np.asarray(array)) if array.dtype == object and array.size else np.asarray(array)
 
 
-def _all_real(array: Array) -> bool:
-    return all(isinstance(element, int | float) for element in array.flat)
+def _from_table(name: str, value: Any) -> Array | None:
+    """A pandas or polars frame or column that NumPy would see as objects, with NaN for what is missing."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if polars and isinstance(value, polars.DataFrame | polars.Series):
+        kinds = value.schema if isinstance(value, polars.DataFrame) else {value.name: value.dtype}
+        if isinstance(value, polars.Series) and value.dtype in (polars.List, polars.Array):
+            return None
+        for column, kind in kinds.items():
+            if not (kind.is_numeric() or kind in (polars.Boolean, polars.Null)):
+                raise TypeError(f"{name} must hold real numbers, but its column {column!r} is {kind}: encode it")
+        plain = len(set(kinds.values())) == 1 and (kind.is_float() or kind.is_integer() or kind == polars.Boolean)
+        if plain and (array := value.to_numpy()).dtype != object and (kind.is_float() or array.dtype != FLOAT32):
+            return array  # type: ignore[no-any-return]
+        return value.cast(polars.Float64).to_numpy()  # type: ignore[no-any-return]
+    if not pandas or not isinstance(
+        value, pandas.DataFrame | pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return None
+    framed = isinstance(value, pandas.DataFrame)
+    if not framed and np.asarray(value).dtype != object:
+        return None
+    kinds = list(value.dtypes) if framed else [value.dtype]
+    if framed and len(set(kinds)) == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind != "O":
+        return None
+    if all(pandas.api.types.is_numeric_dtype(kind) or kind.kind == "b" for kind in kinds):
+        if any(kind.kind == "c" or kind == np.longdouble for kind in kinds):
+            return None
+        single = all(kind.kind == "f" and kind.itemsize <= 4 for kind in kinds)
+        return value.to_numpy(FLOAT32 if single else FLOAT64, na_value=np.nan)  # type: ignore[no-any-return]
+    return value.to_numpy(object, na_value=np.nan)  # type: ignore[no-any-return]
+
+
+def _from_objects(array: Array) -> Array:
+    """Decimals, Python's big integers and the like; the elements tell what they are."""
+    elements = np.array(array.tolist())
+    real = elements.dtype == object and all(isinstance(x, numbers.Real | Decimal | np.bool_) for x in array.flat)
+    return array.astype(FLOAT64) if real else elements
 
 
 def _has_masked_entries(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, np.ndarray):
+        if value.dtype == object and type(value) is np.ndarray:
+            return _has_masked_entries(list(value.flat))
+        return hasattr(value, "mask") and bool(np.ma.is_masked(value))
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range | memoryview):
         return any(_has_masked_entries(part) for part in value if not isinstance(part, int | float))
-    return isinstance(value, np.ndarray) and hasattr(value, "mask") and bool(np.ma.is_masked(value))
+    return False
 
 
 def as_array(name: str, value: Any) -> Array:

@@ -1,10 +1,12 @@
 """Checks the samples of one call against the factors that they go to."""
 
+import math
+import warnings
 from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array, Shape, namespace, on_gpu
+from .._core.arrays import Array, Shape, namespace, on_gpu, to_host
 from .._core.jobs import Rows, Samples
 from .arguments import check_decay, check_mask, check_weight, fits
 from .conversion import as_array, as_floats
@@ -35,6 +37,47 @@ def _check_index(value: Any, batch: Shape) -> Array:
     return index
 
 
+def check_range(index: Array, size: int, mask: Array | None = None) -> int:
+    """Refuse an entry in use that names no item. Returns a bound below them all."""
+    if not index.size:
+        return 0
+    lowest, highest = (int(index.item()),) * 2 if index.size == 1 else (int(index.min()), int(index.max()))
+    if -size <= lowest and highest < size:
+        return lowest
+    if mask is not None:
+        return check_range(index.reshape(-1)[np.broadcast_to(mask != 0, index.shape).reshape(-1)], size)
+    raise IndexError(f"index {highest if highest >= size else lowest} is out of range for a batch of {size}")
+
+
+def check_items(value: Any, batch: Shape, xp: Any) -> Array:
+    """The items that an index names, counted from the start. On a GPU this waits for the device."""
+    index = _check_index(value, batch)
+    negative = check_range(index, batch[0]) < 0
+    items: Array = xp.asarray(index).astype(np.intp, order="C")
+    if negative:
+        items %= batch[0]
+    return items
+
+
+def check_chosen(mask: Any, index: Any, batch: Shape, xp: Any) -> Array | None:
+    """The distinct items that `reset` is to empty, or None for all."""
+    if index is not None:
+        if mask is not None:
+            raise ValueError("mask and index exclude each other: choose the items with one of them")
+        return xp.asarray(np.unique(to_host(check_items(index, batch, xp))))  # type: ignore[no-any-return]
+    chosen = check_mask(mask, batch, xp, wait=True)
+    if chosen is None:
+        return None
+    if chosen.size == 1 < math.prod(batch) and as_array("mask", mask).dtype.kind in "iu":
+        warnings.warn(
+            f"reset takes a mask, and this integer applies to all {math.prod(batch)} items: to reset the item with "
+            "that number pass index=, or else pass a bool",
+            UserWarning,
+            stacklevel=3,
+        )
+    return xp.flatnonzero(xp.broadcast_to(chosen, batch))  # type: ignore[no-any-return]
+
+
 def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, Array]:
     """The samples in use and their items, sorted by item and then by sample."""
     count = index.size
@@ -42,9 +85,7 @@ def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, A
     items = index.reshape(-1) if mask is None else index.reshape(-1)[order]
     if not items.size:
         return order, order
-    lowest, highest = (int(items[0]),) * 2 if items.size == 1 else (int(items.min()), int(items.max()))
-    if lowest < -size or highest >= size:
-        raise IndexError(f"index {highest if highest >= size else lowest} is out of range for a batch of {size}")
+    lowest = check_range(items, size)
     items = items.astype(np.intp)
     if lowest < 0:
         items %= size
@@ -60,7 +101,7 @@ def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, A
     return keys & (1 << bits) - 1, keys >> bits
 
 
-def _items_on_gpu(index: Array, size: int, xp: Any) -> Array:
+def items_on_gpu(index: Array, size: int, xp: Any) -> Array:
     """Every sample's item, for the launcher to sort. Out of range becomes -1, for the kernel to report."""
     if not on_gpu(index):
         index = xp.full((), max(-size - 1, min(int(index), size)), np.int64)
@@ -70,19 +111,25 @@ def _items_on_gpu(index: Array, size: int, xp: Any) -> Array:
     return wrapped
 
 
+def check_samples_shape(x: Array, batch: Shape, dim: int, index: Any, name: str = "x") -> tuple[Shape, Any]:
+    """The samples' shape, and the index as an array."""
+    if index is None:
+        if x.shape != (*batch, dim) and not (x.shape[-1:] == (dim,) and fits(x.shape[:-1], batch)):
+            raise _shape_error(x, batch, dim)
+        return batch, None
+    index = _check_index(index, batch)
+    if x.shape != (*index.shape, dim):
+        raise ValueError(
+            f"{name} has shape {x.shape}, but must have shape {(*index.shape, dim)}, one vector for each index"
+        )
+    return index.shape, index
+
+
 def check_samples(
     batch: Shape, dim: int, dtype: np.dtype[Any], x: Any, weight: Any, decay: Any, mask: Any, index: Any
 ) -> Samples:
     x, given_mask = as_floats("x", x, dtype), mask
-    if index is None:
-        shape = batch
-        if x.shape != (*batch, dim) and not (x.shape[-1:] == (dim,) and fits(x.shape[:-1], batch)):
-            raise _shape_error(x, batch, dim)
-    else:
-        index = _check_index(index, batch)
-        shape = index.shape
-        if x.shape != (*shape, dim):
-            raise ValueError(f"x has shape {x.shape}, but must have shape {(*shape, dim)}, one vector for each index")
+    shape, index = check_samples_shape(x, batch, dim, index)
     weight, fade, mask = (
         check_weight(weight, shape, dtype),
         check_decay(decay, shape, dtype),
@@ -92,13 +139,13 @@ def check_samples(
         return Samples(x, weight, fade, mask, shape)
     if on_gpu(x):
         if not on_gpu(index) and not on_gpu(given_mask):
-            _sort_by_item(index, check_mask(given_mask, shape), batch[0])  # the host can check the range
-        return Samples(x, weight, fade, mask, shape, items=_items_on_gpu(index, batch[0], namespace(x)))
+            check_range(index, batch[0], check_mask(given_mask, shape))
+        return Samples(x, weight, fade, mask, shape, items=items_on_gpu(index, batch[0], namespace(x)))
     return Samples(x, weight, fade, None, shape, *_sort_by_item(index, mask, batch[0]))
 
 
-def check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, decay: Any, mask: Any) -> Rows:
-    X = as_floats("X", X, dtype)
+def check_rows_shape(X: Any, batch: Shape, dim: int) -> Shape:
+    """The rows' shape: the batch's, and then their number."""
     if X.ndim != len(batch) + 2 or X.shape[-1] != dim or not fits(X.shape[:-2], batch):
         expected = ", ".join(map(str, (*batch, "k", dim)))
         one_each = X.shape[-1:] == (dim,) and fits(X.shape[:-1], batch)
@@ -106,7 +153,12 @@ def check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any
         if X.ndim == len(batch) + 2 and X.shape[-2] == dim != X.shape[-1]:
             hint = ". If the vectors are its columns, pass X.mT"
         raise ValueError(f"X has shape {X.shape}, but must have shape ({expected}), k rows for each factor{hint}")
-    shape = (*batch, X.shape[-2])
+    return (*batch, X.shape[-2])
+
+
+def check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, decay: Any, mask: Any) -> Rows:
+    X = as_floats("X", X, dtype)
+    shape = check_rows_shape(X, batch, dim)
     return Rows(
         X,
         check_weight(weight, shape, dtype),

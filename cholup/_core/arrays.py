@@ -39,3 +39,11 @@ def cast(array: Array, dtype: np.dtype[Any]) -> Array:
         return array
     with np.errstate(all="ignore"):  # what overflows here is reported by its item's status
         return array.astype(dtype)
+
+
+def lengths(vectors: Array) -> Array:
+    """Along the last axis, safe from overflow and underflow of the squares."""
+    xp = namespace(vectors)
+    scale = xp.maximum(xp.abs(vectors).sum(axis=-1), np.finfo(vectors.dtype).tiny)
+    result: Array = scale * xp.sqrt(xp.square(vectors / scale[..., None]).sum(axis=-1))
+    return result

@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C and a lack of memory from stopping a change to several arrays halfway."""
+"""Keeps signals and a lack of memory from stopping a change to several arrays halfway."""
 
 import contextlib
 import signal
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 LARGE = 1 << 22  # bytes touched, from which a change is slow enough to hide the cost of guarding it
+_SIGNALS = signal.valid_signals()
 _UNGUARDED = contextlib.nullcontext()
 
 
@@ -21,18 +22,23 @@ def indivisible(xp: Any, touched: int, temporary: int) -> AbstractContextManager
     return _guarded(temporary) if xp is np and touched + temporary >= LARGE else _UNGUARDED
 
 
-@contextlib.contextmanager
-def _guarded(temporary: int) -> Iterator[None]:
+def _guarded(temporary: int) -> AbstractContextManager[None]:
     np.empty(temporary, np.uint8)
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    return held_signals()
+
+
+@contextlib.contextmanager
+def held_signals() -> Iterator[None]:
+    """Python's signal handlers, Ctrl-C's among them, wait until the block ends."""
+    numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    handlers: dict[int, Any] = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    held: dict[int, Any] = {}
     try:
+        for number in handlers:
+            signal.signal(number, held.__setitem__)
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in held.items():
+            handlers[number](number, frame)

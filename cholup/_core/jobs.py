@@ -1,9 +1,10 @@
 """Checked arguments, as the public layer hands them to the launchers."""
 
 import enum
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .arrays import Array, Scalars, Shape
+from .arrays import Array, Scalars, Shape, namespace
 
 
 class Samples(NamedTuple):
@@ -56,3 +57,18 @@ class Step(NamedTuple):
     beta: Scalars
     mask: Array | None
     bounds: Array | None  # with groups: each one's first row, and then the number of rows
+
+
+def rounds(items: Array) -> Iterator[tuple[Array, Array]]:
+    """Split samples into rounds, (samples, their items), in each of which no item comes twice. Item −1 is left out."""
+    xp = namespace(items)
+    order = xp.argsort(items, kind="stable")
+    order = order[items[order] >= 0]
+    items, starts = items[order], xp.ones(len(order), bool)
+    starts[1:] = items[1:] != items[:-1]
+    positions = xp.flatnonzero(starts)
+    ends = xp.concatenate([positions[1:], xp.full(1, len(items))])
+    while len(positions):
+        yield order[positions], items[positions]
+        unfinished = positions + 1 < ends
+        positions, ends = positions[unfinished] + 1, ends[unfinished]

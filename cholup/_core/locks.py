@@ -1,8 +1,10 @@
 """Locks that a forked child can take, whichever of the parent's threads held them."""
 
+import contextlib
 import os
 import threading
 import weakref
+from collections.abc import Iterator
 
 
 class Lockable:
@@ -11,6 +13,14 @@ class Lockable:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         _alive.add(self)
+
+
+@contextlib.contextmanager
+def both_locks(first: Lockable, second: Lockable) -> Iterator[None]:
+    """Take them in one order, so that two objects that use each other cannot deadlock."""
+    first, second = sorted((first, second), key=id)
+    with first._lock, second._lock:
+        yield
 
 
 _alive: "weakref.WeakSet[Lockable]" = weakref.WeakSet()

@@ -8,6 +8,30 @@ import numpy as np
 
 from .arrays import Array, namespace
 
+_ALIGNMENT = 64
+
+
+def interleaved(items: int, elements: int, lanes: int, dtype: np.dtype[Any]) -> Array:
+    """Zeros on the host, of shape (groups, elements, lanes), aligned for the widest vectors."""
+    shape = -(-items // lanes), elements, lanes
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def by_item(data: Array, items: int) -> Array:
+    """A new array (items, elements) from an interleaved one."""
+    groups, elements, lanes = data.shape
+    return data.transpose(0, 2, 1).copy().reshape(groups * lanes, elements)[:items]
+
+
+def set_by_item(data: Array, values: Array) -> None:
+    _, elements, lanes = data.shape
+    whole, rest = divmod(len(values), lanes)
+    data[:whole] = values[: whole * lanes].reshape(whole, lanes, elements).transpose(0, 2, 1)
+    data[whole:, :, :rest] = values[whole * lanes :].T
+
 
 @dataclass(frozen=True, slots=True)
 class Packed:
@@ -31,21 +55,19 @@ class Packed:
         """The index into `data` that picks these flat positions of the batch, as (n, d(d+1)/2)."""
         return items // self.data.shape[2], slice(None), items % self.data.shape[2]
 
-    def by_item(self, data: Array) -> Array:
-        """A new array (*batch, n) from one shaped like `self.data`, with any n elements an item."""
-        groups, size, lanes = data.shape
-        items = data.transpose(0, 2, 1).copy().reshape(groups * lanes, size)
-        return items[: math.prod(self.batch)].reshape(*self.batch, size)
+    def triangles(self, items: Array | None = None) -> Array:
+        """A copy of all of them, (*batch, d(d+1)/2), or of those at these flat positions."""
+        if items is not None:
+            chosen: Array = self.data[self.places(items)]
+            return chosen
+        return by_item(self.data, math.prod(self.batch)).reshape(*self.batch, self.data.shape[1])
 
-    def triangles(self) -> Array:
-        return self.by_item(self.data)
-
-    def set_triangles(self, triangles: Array) -> None:
-        _, size, lanes = self.data.shape
-        items = namespace(self.data).asarray(triangles, self.dtype).reshape(math.prod(self.batch), size)
-        whole, rest = divmod(len(items), lanes)
-        self.data[:whole] = items[: whole * lanes].reshape(whole, lanes, size).transpose(0, 2, 1)
-        self.data[whole:, :, :rest] = items[whole * lanes :].T
+    def set_triangles(self, triangles: Array, items: Array | None = None) -> None:
+        triangles = namespace(self.data).asarray(triangles, self.dtype)
+        if items is None:
+            set_by_item(self.data, triangles.reshape(math.prod(self.batch), self.data.shape[1]))
+        else:
+            self.data[self.places(items)] = triangles
 
     def set_to_identity(self, scale: float, items: Array | None = None) -> None:
         """Make the given flat positions of the batch, or all of them, `scale·I`."""
@@ -72,5 +94,6 @@ def batch_and_dim(factors: Factors) -> tuple[tuple[int, ...], int]:
 def diagonals(factors: Factors) -> Array:
     """The pivots, shape (..., d)."""
     if isinstance(factors, Packed):
-        return factors.by_item(factors.data[:, factors.diagonal_positions()])
+        pivots = by_item(factors.data[:, factors.diagonal_positions()], math.prod(factors.batch))
+        return pivots.reshape(*factors.batch, factors.dim)
     return factors.diagonal(axis1=-2, axis2=-1)

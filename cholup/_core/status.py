@@ -31,7 +31,7 @@ _CAUSES = {
     Status.NOT_POSITIVE_DEFINITE: "the matrix would not be positive definite",
     Status.NOT_FINITE: "a sample, vector or weight is not finite (NaN, infinity, or too large for the dtype)",
     Status.SINGULAR: (
-        "the factor is singular, as it is after too few or collinear samples unless it has a ridge or an init > 0"
+        "the factor is singular, as it is after too few or collinear samples unless it starts from an init > 0"
     ),
     Status.INVALID_ARGUMENT: "a device array holds an invalid argument",
     Status.BAD_FACTOR: "the result overflows, or the factor holds NaN or infinity",
@@ -58,13 +58,14 @@ class FactorError(np.linalg.LinAlgError):
         return type(self), (self.args[0], self.status, self.result), self.__dict__
 
 
-def _describe(status: Array, noun: str, has_flag: bool) -> str:
+def _describe(status: Array, noun: str, has_flag: bool, singular: str) -> str:
+    causes = _CAUSES | ({Status.SINGULAR: singular} if singular else {})
     advice = " Pass return_status=True to get the status instead of this error." if has_flag else ""
     if not status.ndim:
         code = Status(int(status))
-        return f"{code.name}: {_CAUSES[code]}.{advice}"
+        return f"{code.name}: {causes[code]}.{advice}"
     parts = [f"{np.count_nonzero(status)} of {status.size} {noun}s failed."]
-    for code, cause in _CAUSES.items():
+    for code, cause in causes.items():
         failed = np.flatnonzero(status == code)
         if failed.size:
             places = np.transpose(np.unravel_index(failed[:_ITEMS_NAMED], status.shape)).tolist()
@@ -84,13 +85,14 @@ def any_failed(status: Array) -> bool:
     return status.tobytes() != bytes(status.size)
 
 
-def conclude(result: Any, status: Array, return_status: bool | None, noun: str = "item") -> Any:
+def conclude(result: Any, status: Array, return_status: bool | None, noun: str = "item", singular: str = "") -> Any:
     """What a public call returns, or raises.
 
     `result` is None for methods that change their object, and `return_status` for calls that have no such flag.
+    `singular` is the cause of that status, if it is not a zero pivot.
     """
     if return_status:
         return status if result is None else (result, status)
     if any_failed(status):
-        raise FactorError(_describe(to_host(status), noun, return_status is not None), status, result)
+        raise FactorError(_describe(to_host(status), noun, return_status is not None, singular), status, result)
     return result

@@ -4,11 +4,13 @@ from typing import Protocol
 from .._core.arrays import Array, Scalars
 from .._core.packed import Factors
 
-class Kernels(Protocol):
+class Common(Protocol):
     def limit_threads(self, by_default: int, always: int) -> None: ...
     def max_threads(self) -> int: ...
     def openmp(self) -> tuple[str, int] | None: ...
     def bank_lanes(self, items: int, dim: int) -> int: ...
+
+class Kernels(Common, Protocol):
     def copy(self, source: Factors, target: Factors) -> None: ...
     def update(
         self,
@@ -32,34 +34,6 @@ class Kernels(Protocol):
         may_remove: bool,
     ) -> None: ...
     def solve(self, factors: Factors, b: Array, out: Array, status: Array, forward: bool, backward: bool) -> None: ...
-    def regress(self, factors: Factors, coef: Array) -> None: ...
-    def row_squares(self, bank: Factors, out: Array) -> None: ...
-    def step_moments(
-        self,
-        factors: Factors,
-        x: Array,
-        weight: Scalars,
-        forgetting: float,
-        mask: Array | None,
-        count: Array,
-        steps: Array,
-        freshness: Array,
-        mean: Array,
-    ) -> Array: ...
-    def step_products(
-        self,
-        factors: Factors,
-        ridged: Factors | None,
-        x: Array,
-        y: Array | None,
-        weight: Scalars,
-        forgetting: float,
-        mask: Array | None,
-        coef: Array | None,
-        count: Array,
-        steps: Array,
-        trace: Array,
-    ) -> Array: ...
     def learn_rule(
         self,
         form: int,

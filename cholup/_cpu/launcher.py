@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.arrays import Array, Scalars
+from .._core.arrays import Array
 from .._core.jobs import Form, Rows, Samples, Step
-from .._core.packed import Factors, Packed
+from .._core.packed import Factors, Packed, interleaved
 from . import loader
 
 if TYPE_CHECKING:
     from .kernels import Kernels
-
-_ALIGNMENT = 64
 
 
 def _kernels(*stacks: Factors) -> Kernels:
@@ -30,12 +28,7 @@ def allocate(dim: int, batch: tuple[int, ...], dtype: np.dtype[Any]) -> Packed:
     """Zero triangles, in the layout that is fastest for this shape."""
     kernels = loader.active.kernels[dtype]
     items = math.prod(batch)
-    lanes = kernels.bank_lanes(items, dim)
-    shape = (-(-items // lanes), dim * (dim + 1) // 2, lanes)
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return Packed(memory[start : start + size].view(dtype).reshape(shape), dim, batch, kernels)
+    return Packed(interleaved(items, dim * (dim + 1) // 2, kernels.bank_lanes(items, dim), dtype), dim, batch, kernels)
 
 
 def copy(source: Factors, target: Factors) -> None:
@@ -65,34 +58,6 @@ def solve(
     out, status = np.empty(shape if squared else (*shape, b.shape[-1]), b.dtype), np.zeros(shape, np.int8)
     _kernels(factors).solve(factors, b, out, status, forward, backward)
     return out, status
-
-
-def regress(bank: Packed, coef: Array) -> None:
-    _kernels(bank).regress(bank, coef)
-
-
-def row_squares(bank: Packed, out: Array) -> None:
-    _kernels(bank).row_squares(bank, out)
-
-
-def step_moments(
-    bank: Packed, x: Array, weight: Scalars, forgetting: float, mask: Array | None, numbers: dict[str, Array]
-) -> Array:
-    return _kernels(bank).step_moments(bank, x, weight, forgetting, mask, **numbers)
-
-
-def step_products(
-    bank: Packed,
-    ridged: Packed | None,
-    x: Array,
-    y: Array | None,
-    weight: Scalars,
-    forgetting: float,
-    mask: Array | None,
-    coef: Array | None,
-    numbers: dict[str, Array],
-) -> Array:
-    return _kernels(bank).step_products(bank, ridged, x, y, weight, forgetting, mask, coef, **numbers)
 
 
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:

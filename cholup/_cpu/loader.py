@@ -15,6 +15,7 @@ from . import threads
 
 if TYPE_CHECKING:
     from .kernels import Kernels
+    from .models import ModelKernels
 
 ISAS = ("avx512", "avx2", "baseline")  # best first
 _REINSTALL = "reinstall cholup for this Python with `pip install --force-reinstall --no-cache-dir <cholup's source>`"
@@ -22,10 +23,11 @@ _REINSTALL = "reinstall cholup for this Python with `pip install --force-reinsta
 
 @dataclass(frozen=True)
 class Variant:
-    """One instruction set's kernels, by dtype."""
+    """One instruction set's kernels: by dtype, and the models'."""
 
     isa: str
     kernels: dict[np.dtype[Any], Kernels]
+    models: ModelKernels
 
 
 def _import_extension(name: str) -> Any:
@@ -73,9 +75,10 @@ def available_isas() -> list[str]:
 def load_variant(isa: str) -> Variant:
     """Load one of `available_isas()`."""
     kernels = {np.dtype(name): _import_extension(f"_{isa}_{name}") for name in ("float32", "float64")}
-    for module in kernels.values():
+    models = _import_extension(f"_{isa}_models")
+    for module in (*kernels.values(), models):
         threads.govern(module)
-    return Variant(isa, kernels)
+    return Variant(isa, kernels, models)
 
 
 def _candidates() -> list[str]:

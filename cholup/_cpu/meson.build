@@ -4,6 +4,9 @@ py.install_sources(
   'kernels.pyi',
   'launcher.py',
   'loader.py',
+  'models.pyi',
+  'stretches.py',
+  'summaries.py',
   'threads.py',
   subdir: 'cholup/_cpu',
 )
@@ -45,31 +48,33 @@ kernel_flags = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
   '-Wno-unused-function',
 )
 
-# Cython runs once. Each variant is its own module, so the linker cannot mix instruction sets.
-kernels_c = custom_target(
-  input: 'kernels/kernels.pyx',
-  output: 'kernels.c',
-  depfile: 'kernels.c.dep',
-  command: [
-    meson.get_compiler('cython').cmd_array(),
-    ['-3', '--depfile', '--module-name', 'cholup._cpu.kernels'],
-    ['-X', 'cdivision=True,cpow=True,wraparound=False,binding=False'],
-    ['-X', get_option('boundscheck') ? 'boundscheck=True' : 'boundscheck=False'],
-    ['@INPUT@', '-o', '@OUTPUT@'],
-  ],
-)
-
-foreach isa : isas
-  foreach dtype, is_double : {'float32': 0, 'float64': 1}
-    name = '_@0@_@1@'.format(isa, dtype)
-    py.extension_module(
-      name,
-      kernels_c,
-      c_args: kernel_flags + isa_flags[isa] + [f'-DCHOLUP_FLOAT64=@is_double@', f'-DPyInit_kernels=PyInit_@name@'],
-      include_directories: 'kernels',
-      dependencies: kernel_dependencies,
-      subdir: 'cholup/_cpu',
-      install: true,
-    )
+# Cython runs once for each source. Each variant is its own module, so the linker cannot mix instruction sets.
+# A source's variants map the end of their names to whether they are in float64.
+foreach source, variants : {'kernels': {'float32': 0, 'float64': 1}, 'models': {'models': 1}}
+  generated = custom_target(
+    input: f'kernels/@source@.pyx',
+    output: f'@source@.c',
+    depfile: f'@source@.c.dep',
+    command: [
+      meson.get_compiler('cython').cmd_array(),
+      ['-3', '--depfile', '--module-name', f'cholup._cpu.@source@'],
+      ['-X', 'cdivision=True,cpow=True,wraparound=False,binding=False,auto_pickle=False'],
+      ['-X', get_option('boundscheck') ? 'boundscheck=True' : 'boundscheck=False'],
+      ['@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )
+  foreach isa : isas
+    foreach variant, is_double : variants
+      name = f'_@isa@_@variant@'
+      py.extension_module(
+        name,
+        generated,
+        c_args: kernel_flags + isa_flags[isa] + [f'-DCHOLUP_FLOAT64=@is_double@', f'-DPyInit_@source@=PyInit_@name@'],
+        include_directories: 'kernels',
+        dependencies: kernel_dependencies,
+        subdir: 'cholup/_cpu',
+        install: true,
+      )
+    endforeach
   endforeach
 endforeach

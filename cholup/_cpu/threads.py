@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .kernels import Kernels
+    from .kernels import Common
 
 UNLIMITED = 2**31 - 1
-_governed: set[Kernels] = set()
+_governed: set[Common] = set()
 _forked = False
 
 
@@ -44,7 +44,7 @@ def cgroup_quota(membership: Path = Path("/proc/self/cgroup"), mount: Path = Pat
     return max(1, int(min(quotas))) if quotas else None
 
 
-def govern(kernels: Kernels) -> None:
+def govern(kernels: Common) -> None:
     """Keep a kernel module within the limits, now and after any fork."""
     _governed.add(kernels)
     by_default = UNLIMITED if os.environ.get("OMP_NUM_THREADS") else cgroup_quota() or os.cpu_count() or 1

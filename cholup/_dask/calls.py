@@ -1,5 +1,6 @@
 """The two public calls, and their checks, which read shapes and dtypes but compute nothing."""
 
+import copy
 import math
 from functools import partial
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed
 
-from .._checks.arguments import check_factors, check_mask, check_weight, fits
+from .._checks.arguments import check_factors, check_mask, check_weight
 from .._checks.conversion import as_array, working_dtype
-from .._checks.samples import check_rows
+from .._checks.samples import check_rows_shape
 from .._core.arrays import FLOAT64, Array, Shape, on_gpu
 from .._models.covariance import StreamingCovariance
+from .._models.inputs import check_targets
 from .._models.least_squares import RecursiveLeastSquares
 from . import parts
 from .graph import Plan, is_lazy
@@ -48,8 +50,7 @@ def _check_rows(batch: Shape, dim: int, X: Any, weight: Any, mask: Any) -> tuple
             "wrap it with dask.array.from_array, or call the update_many that is not lazy"
         )
     X, weight = _checked("X", X), _checked("weight", weight)
-    check_rows(batch, dim, FLOAT64, _stand_in(X), 1.0, 1.0, None)
-    shape = (*batch, X.shape[-2])
+    shape = check_rows_shape(X, batch, dim)
     check_weight(_stand_in(weight), shape, FLOAT64)
     if mask is not None:
         mask = _checked("mask", mask)
@@ -59,13 +60,10 @@ def _check_rows(batch: Shape, dim: int, X: Any, weight: Any, mask: Any) -> tuple
     return X, weight, mask
 
 
-def _check_targets(y: Any, shape: Shape, targets: int | None) -> Any:
+def _check_targets(y: Any, shape: Shape, own: Shape) -> Any:
     if y is None:
         raise TypeError("y is missing, and a RecursiveLeastSquares needs it")
-    y, own = _checked("y", y), () if targets is None else (targets,)
-    if y.shape[len(shape) :] != own or not fits(y.shape[: len(shape)], shape):
-        hint = "; for several targets, make the model with targets=" if not own and y.ndim > len(shape) else ""
-        raise ValueError(f"y has shape {y.shape}, but must have shape {(*shape, *own)}{hint}")
+    check_targets(y := _checked("y", y), shape, own)
     return y
 
 
@@ -156,12 +154,14 @@ def fit(
     X, weight, mask = _check_rows(model.batch, model.dim, X, weight, mask)
     if isinstance(model, RecursiveLeastSquares):
         reducer = parts.ModelReducer(RecursiveLeastSquares, settings)
-        data = [X, _check_targets(y, (*model.batch, X.shape[-2]), settings["targets"])]
+        data = [X, _check_targets(y, (*model.batch, X.shape[-2]), model._design.targets)]
     elif y is None:
         reducer, data = parts.ModelReducer(StreamingCovariance, settings), [X]
     else:
         raise TypeError("y must be None for a StreamingCovariance, which has no targets")
     plan = Plan(reducer, model.batch, arrays, data, weight, mask)
     _, places, totals = map(list, zip(*plan.totals(), strict=True))
-    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)))}"
-    return Delayed(name, plan.graph(name, {name: (partial(parts.whole_model, type(model), settings, places), totals)}))
+    attributes = copy.deepcopy(model._own_attributes())
+    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)), attributes)}"
+    finish = partial(parts.whole_model, type(model), settings, places, attributes=attributes)
+    return Delayed(name, plan.graph(name, {name: (finish, totals)}))

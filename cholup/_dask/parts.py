@@ -3,6 +3,7 @@
 Dask may run a task twice, or hand one result to several tasks, so nothing here changes its arguments.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 from .._checks.arguments import check_mask
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, transposed
+from .._core.attributes import set_attributes
 from .._core.status import FactorError, Status, any_failed, conclude
 from .._factors.updates import update_many
 from .._models.base import Model
@@ -88,7 +90,7 @@ class ModelReducer:
         return Part(arrays, np.zeros(batch, np.int8))
 
     def summarise(self, batch: Shape, data: list[Array], weight: Any, mask: Any) -> Part:
-        model = self.kind(**self.settings | {"batch": batch})
+        model = self.kind(**{k: v for k, v in self.settings.items() if k != "labels"} | {"batch": batch})
         status = model.update_many(*data, weight=weight, mask=mask, return_status=True)
         return Part(model._state()[1], status)
 
@@ -134,7 +136,13 @@ def chunk_of_factors(batch: Shape, place: Place, part: Part) -> Array:
     return L
 
 
-def whole_model(kind: type[Model], settings: Settings, places: list[Place], parts: list[Part]) -> Any:
+def whole_model(
+    kind: type[Model],
+    settings: Settings,
+    places: list[Place],
+    parts: list[Part],
+    attributes: dict[str, Any] | None = None,
+) -> Any:
     batch = settings["batch"]
 
     def joined(chunks: list[Array]) -> Array:
@@ -144,4 +152,6 @@ def whole_model(kind: type[Model], settings: Settings, places: list[Place], part
         return whole
 
     arrays = {name: joined([part.arrays[name] for part in parts]) for name in parts[0].arrays}
-    return conclude(kind._from_state(settings, arrays), joined([part.status for part in parts]), None)
+    model = kind._from_state(settings, arrays)
+    set_attributes(model, copy.deepcopy(attributes or {}))
+    return conclude(model, joined([part.status for part in parts]), None)

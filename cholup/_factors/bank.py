@@ -12,16 +12,18 @@ from .._checks.arguments import (
     check_dtype,
     check_flag,
     check_lower_factors,
-    check_mask,
     check_number,
+    check_room,
     check_size,
 )
-from .._checks.samples import check_rows, check_samples
+from .._checks.samples import check_chosen, check_rows, check_samples
 from .._core.arrays import Array, Shape, namespace, transposed
+from .._core.attributes import read_only
 from .._core.status import Status, conclude
+from .._core.summaries import Layout
 from .._cpu.launcher import try_update
 from .._devices import device_name, launcher_for, launcher_named, together
-from .._saving.state import Layout, Saveable, Settings
+from .._saving.state import Saveable, Settings
 from .solves import log_determinants, substitute
 
 
@@ -53,6 +55,7 @@ class CholeskyBank(Saveable):
     """
 
     __module__ = "cholup"  # which makes it a kind that files can hold
+    _PRIVATE = Saveable._PRIVATE | {"_init", "_launcher", "_packed"}
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class CholeskyBank(Saveable):
     ) -> None:
         super().__init__()
         dim, batch, dtype = check_size("dim", dim), check_batch(batch), check_dtype(dtype)
+        check_room(batch, dim)
         self._init = check_number("init", init, dtype)
         self._launcher = launcher_named(device)
         self._packed = self._launcher.allocate(dim, batch, dtype)
@@ -99,6 +103,11 @@ class CholeskyBank(Saveable):
     def device(self) -> str:
         """Where the factors are."""
         return device_name(self._packed)
+
+    @read_only
+    def init(self) -> float:
+        """What `reset` puts on the diagonal."""
+        return self._init
 
     @property
     def nbytes(self) -> int:
@@ -288,13 +297,12 @@ class CholeskyBank(Saveable):
         with self._lock:
             return log_determinants(self._packed)
 
-    def reset(self, mask: ArrayLike | None = None) -> None:
-        """Put every factor, or those where `mask` is not zero, back to ``init·I``."""
-        with self._working(mask=mask):
-            xp = namespace(self._packed.data)
-            chosen = check_mask(mask, self.batch, xp, wait=True)
-            items = None if chosen is None else xp.flatnonzero(xp.broadcast_to(chosen, self.batch))
-            self._packed.set_to_identity(self._init, items)
+    def reset(self, mask: ArrayLike | None = None, *, index: ArrayLike | None = None) -> None:
+        """Put every factor back to ``init·I``, or those where `mask` is not zero, or those that `index` names."""
+        with self._working(mask=mask, index=index):
+            self._packed.set_to_identity(
+                self._init, check_chosen(mask, index, self.batch, namespace(self._packed.data))
+            )
 
     def factors(self) -> Array:
         """Return the lower triangular factors in a new array, shape (..., d, d)."""
@@ -310,7 +318,7 @@ class CholeskyBank(Saveable):
             return factors @ transposed(factors)
 
     @classmethod
-    def _layout(cls, settings: Settings) -> Layout:
+    def _layout(cls, settings: Settings, version: int) -> Layout:
         dim = check_size("dim", settings["dim"])
         return {"triangles": ((dim * (dim + 1) // 2,), check_dtype(settings["dtype"]))}
 

@@ -12,117 +12,183 @@ from .._checks.arguments import (
     check_batch,
     check_dtype,
     check_flag,
-    check_mask,
     check_number,
+    check_room,
     check_size,
     check_vectors,
 )
-from .._checks.samples import check_rows, check_samples
-from .._core.arrays import FLOAT64, Array, Shape, cast, on_gpu
-from .._core.status import Status, conclude
-from .._devices import launcher_named, together
-from .._saving.state import Layout, Saveable, Settings
-from .inputs import Observations, is_exactly, observe, rounds
-from .summaries import Design, Summary
-from .window import Window
+from .._checks.samples import check_chosen, check_items
+from .._core.arrays import FLOAT64, Array, Shape, to_host
+from .._core.attributes import read_only
+from .._core.locks import both_locks
+from .._core.status import conclude
+from .._core.summaries import INT8, Design, Feed, Layout
+from .._cpu.summaries import HostSummaries
+from .._devices import launcher_named, summaries_on, together
+from .._saving.state import Saveable, Settings
+from . import format_1, labels
+from .inputs import check_feed, is_exactly
+from .stepwise import scan_by_steps
 
-_BOOL = np.dtype(bool)
+_DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting": "frequency"}
 
 
 class Model(Saveable):
-    """Checks settings and samples, and passes the samples on to a summary, or to a window of summaries."""
+    """Checks settings, samples and queries, and passes them on to its device's summaries."""
 
-    _SUMMARY: ClassVar[type[Summary]]
+    _PRIVATE = Saveable._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_labels"}
+    _RECORDS: ClassVar[tuple[str, ...]]
+    """What `scan` can record. The first two are about a row, before it is learned."""
 
     def __init__(self, settings: Settings, device: str) -> None:
         super().__init__()
-        launcher_named(device)
         self._settings = settings = self._checked(settings)
-        design, size = self._design(settings, device), math.prod(self.batch)
-        window = settings["window"]
-        self._data = self._SUMMARY(design, size) if window is None else Window(self._SUMMARY, design, size, window)
-        self._own = self._data.recent if isinstance(self._data, Window) else self._data
-        self._xp = self._own.xp
-        self._cache: dict[str, Any] = {}  # what queries have worked out since the last change
+        self._design, self._batch = self._design_for(settings), settings["batch"]
+        self._summaries = summaries_on(device, self._design, math.prod(self._batch))
+        self._xp = self._summaries.xp
+        self._labels: labels.Labels = None
 
     @classmethod
     def _checked(cls, settings: Settings) -> Settings:
-        dtype = check_dtype(settings["dtype"])
+        dtype, dim = check_dtype(settings["dtype"]), check_size("dim", settings["dim"])
         forgetting = check_number("forgetting", settings["forgetting"], FLOAT64)
-        if not 0 < forgetting <= 1 or cast(np.array(forgetting**0.5), dtype) < np.finfo(dtype).tiny:
+        if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must be in (0, 1], but is {forgetting}; 1.0 forgets nothing")
-        ridge = check_number("ridge", settings["ridge"], dtype)
-        if ridge < 0:
-            raise ValueError(f"ridge must not be negative, but is {ridge}")
         window = None if settings["window"] is None else check_size("window", settings["window"])
         if window == 0:
             raise ValueError("window must be at least 1, or None to keep every sample")
         if window and forgetting < 1:
             raise ValueError("window and forgetting < 1 exclude each other: choose one way to drop old samples")
-        shape = {"dim": check_size("dim", settings["dim"]), "batch": check_batch(settings["batch"])}
-        return shape | {"forgetting": forgetting, "ridge": ridge, "window": window, "dtype": dtype.name}
+        weighting = settings.get("weighting", "frequency")
+        if not isinstance(weighting, str) or weighting not in ("frequency", "reliability"):
+            raise ValueError(f"weighting must be 'frequency' or 'reliability', but is {weighting!r}")
+        batch, ridge = check_batch(settings["batch"]), cls._checked_ridge(settings["ridge"], dim, dtype)
+        check_room(batch, dim, window=window)
+        shared = {"dim": dim, "batch": batch, "forgetting": forgetting, "ridge": ridge, "window": window}
+        return shared | {"weighting": str(weighting), "dtype": dtype.name}
 
     @classmethod
-    def _design(cls, settings: Settings, device: str) -> Design:
-        return Design(settings["dim"], settings["dim"], settings["forgetting"], np.dtype(settings["dtype"]), device)
+    def _checked_ridge(cls, value: Any, dim: int, dtype: np.dtype[Any]) -> float | tuple[float, ...]:
+        ridge = check_number("ridge", value, dtype)
+        if ridge < 0:
+            raise ValueError(f"ridge must not be negative, but is {ridge}")
+        return ridge
+
+    @classmethod
+    def _design_for(cls, settings: Settings) -> Design:
+        dtype, reliability = np.dtype(settings["dtype"]), settings["weighting"] == "reliability"
+        window = settings["window"] or 0
+        return Design(settings["dim"], dtype, settings["forgetting"], settings["ridge"], window, reliability)
 
     @property
     def dim(self) -> int:
         """The length of a sample's `x`."""
-        return self._own.design.dim
+        return self._design.dim
 
     @property
     def batch(self) -> Shape:
         """The shape of the batch."""
-        batch: Shape = self._settings["batch"]
+        batch: Shape = self._batch
         return batch
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """float32 or float64."""
-        return self._own.design.dtype
+        """The type of samples and results. The state is kept in double precision."""
+        return self._design.dtype
 
     @property
     def device(self) -> str:
         """Where the model is."""
-        return self._own.design.device
+        return "cpu" if self._xp is np else "cuda"
+
+    @read_only
+    def forgetting(self) -> float:
+        """What each sample multiplies its item's older weights by."""
+        return self._design.forgetting
+
+    @read_only
+    def ridge(self) -> Any:
+        """A float, or a read-only array with a value for each coefficient."""
+        ridge = self._design.ridge
+        return np.broadcast_to(ridge, self.dim) if isinstance(ridge, tuple) else ridge
+
+    @read_only
+    def window(self) -> int | None:
+        """How many steps each item keeps."""
+        return self._design.window or None
+
+    @read_only
+    def weighting(self) -> str:
+        """Whether weights are a "frequency" or a "reliability"."""
+        return str(self._settings["weighting"])
 
     @property
     def count(self) -> Array:
         """The faded sum of the samples' weights, in float64."""
-        with self._working():
-            return self._shaped(self._summary().numbers["count"].copy())
+        return self._reading("count")
+
+    @read_only
+    def n_samples(self) -> Array:
+        """How many samples of positive weight there have been, unfaded, or are in the window; int64."""
+        return self._reading("n_samples")
 
     def __repr__(self) -> str:
-        defaults = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False}
-        shown = {name: value for name, value in self._settings.items() if value != defaults.get(name) and name != "dim"}
+        shown = {
+            name: value for name, value in self._settings.items() if value != _DEFAULTS.get(name) and name != "dim"
+        }
         keywords = "".join(f", {name}={value!r}" for name, value in (shown | {"device": self.device}).items())
         return f"{type(self).__name__}({self.dim}{keywords})"
 
     @contextlib.contextmanager
     def _working(self, **arguments: Any) -> Iterator[None]:
-        """Take turns, on the model's device. Masked and failed items pass through the arithmetic, so it is quiet."""
-        place = together(**{"the model": self._own.numbers["count"]}, **arguments)
+        """Take turns, on the model's device. Undefined items pass through the arithmetic, so it is quiet."""
+        place = together(**{"the model": self._summaries.anchor}, **arguments)
         with self._lock, place, np.errstate(all="ignore"):
             yield
 
-    def _summary(self) -> Summary:
-        if not isinstance(self._data, Window):
-            return self._data
-        if "window" not in self._cache:
-            self._cache["window"] = self._data.total()
-        summary: Summary = self._cache["window"]
-        return summary
+    # ---- Queries. `items` are those that an index names, or None for the whole batch.
 
-    def _shaped(self, flat: Array) -> Array:
-        shaped = flat.reshape((*self.batch, *flat.shape[1:]))
-        return shaped if shaped.ndim else shaped[()]
+    def _read(self, items: Array | None, *names: str, ddof: float = 1.0) -> Any:
+        """The readings in turn, in float64 where they are real."""
+        return self._summaries.read(names, self._shape_of(items), items, FLOAT64, ddof).values()
 
-    def _check_queries(self, x: Any) -> Array:
-        return check_vectors("x", x, self.batch, self.dim, self.dtype)[0]
+    def _reading(self, name: str) -> Array:
+        with self._lock if self._xp is np else self._working():
+            return unwrapped(self._summaries.read((name,), self._batch, None, self._design.dtype)[name])
 
-    def _standard_normal(self, size: Any, rng: Any, *own: int) -> Array:
-        shape = (*(() if size is None else check_batch(size, "size")), *self.batch, *own)
+    def _shape_of(self, items: Array | None) -> Shape:
+        return self._batch if items is None else items.shape
+
+    def _items(self, index: Any) -> Array | None:
+        return None if index is None else check_items(index, self._batch, self._xp)
+
+    def _read_at(self, names: tuple[str, ...], x: Any, index: Any, ddof: float = 1.0) -> dict[str, Array] | None:
+        """Readings that need a vector, if `x` is a host array with exactly one for each item. Otherwise None."""
+        if self._xp is not np or type(x) is not np.ndarray or not (index is None or isinstance(index, np.ndarray)):
+            return None
+        shape = self._batch if index is None else index.shape
+        if not is_exactly(x, (*shape, self._design.dim)):
+            return None
+        with self._lock:
+            return self._summaries.read(names, shape, self._items(index), self._design.dtype, ddof, x)
+
+    def _check_queries(self, x: Any, items: Array | None) -> tuple[Array, Shape]:
+        return check_vectors("x", labels.in_known_order(x, self._labels), self._shape_of(items), self.dim, self.dtype)
+
+    def _whiten(self, factor: Array, x: Array, adjoint: bool = False, squared: bool = False) -> tuple[Array, Array]:
+        """L⁻¹ x or L⁻ᵀ x in float64, or its squared length, and the status. `x` broadcasts with the factors."""
+        x, shape = check_vectors("x", x, factor.shape[:-2], self.dim, FLOAT64)
+        return launcher_named(self.device).solve(
+            factor, x, shape, forward=not adjoint, backward=adjoint, squared=squared
+        )
+
+    def _report(self, name: str, items: Array | None, x: Array) -> Array:
+        """One of `scan`'s values, by the queries' array code."""
+        (value,) = self._read(items, name)
+        return value  # type: ignore[no-any-return]
+
+    def _standard_normal(self, size: Any, rng: Any, items: Array | None, *own: int) -> Array:
+        shape = (*(() if size is None else check_batch(size, "size")), *self._shape_of(items), *own)
         if self._xp is not np and isinstance(rng, np.random.Generator):
             raise TypeError("rng is a NumPy generator, but the model is on the GPU: pass a seed or a CuPy generator")
         try:
@@ -132,108 +198,126 @@ class Model(Saveable):
         draws: Array = generator.standard_normal(shape, dtype=self.dtype)
         return draws
 
-    def _rows(self, x: Array, y: Any, shape: Shape) -> Array:
-        """What the summary takes for each sample."""
-        return x
+    # ---- Changes
 
-    def _try_step(self, x: Any, y: Any, weight: Any, mask: Any) -> Array | None:
-        """The short path for ordinary arguments: the status, or None if they need the checks."""
-        own, batch, design = self._own, self.batch, self._own.design
-        if not (
-            self._data is own
-            and self._xp is np
+    def _feed(self, call: str, x: Any, **arguments: Any) -> Feed:
+        """Check the samples, which the model is then sure to be given."""
+        feed = check_feed(self._design, self._batch, call, labels.in_known_order(x, self._labels), **arguments)
+        labels.warn_of_other_row_order("x" if call == "update" else "X", x, **arguments)
+        self._labels = self._labels or labels.column_labels(x)
+        return feed
+
+    def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
+        design, batch = self._design, self._batch
+        shape = batch if index is None else ()
+        if (  # ordinary arguments need no checks, which would take longer than a small step
+            self._xp is np
             and type(weight) is float
             and weight >= 0
-            and is_exactly(x, (*batch, design.dim), design.dtype)
-            and (mask is None or is_exactly(mask, batch, _BOOL))
+            and type(return_status) is bool
+            and (forgetting is None or (isinstance(forgetting, float) and 0 <= forgetting <= 1 > design.forgetting))
+            and (index is None or (type(index) in (int, np.intp) and len(batch) == 1 and 0 <= index < batch[0]))
+            and is_exactly(x, (*shape, design.dim))
+            and (mask is None or is_exactly(mask, shape, "?"))
+            and (
+                not design.regression
+                or (isinstance(y, float | np.float32) and not shape + design.targets)
+                or is_exactly(y, shape + design.targets)
+            )
         ):
-            return None
-        with self._lock:
-            status = self._step(x.reshape(own.size, design.dim), y, weight, None if mask is None else mask.reshape(-1))
-        return None if status is None else status.reshape(batch)
-
-    def _step(self, x: Array, y: Any, weight: float, mask: Array | None) -> Array | None:
-        """The rest of that path, for a flat batch. `y` is as it came."""
-        self._cache.clear()
-        return self._own.step(x, weight, mask)
-
-    def _update(self, x: Any, y: Any, weight: Any, mask: Any, index: Any, return_status: Any) -> Any:
+            feed = Feed(shape, x, y, weight, forgetting, mask, None if index is None else np.array(index))
+            with self._lock:
+                status = self._summaries.step(feed)
+            return conclude(None, status, return_status, "item" if index is None else "sample")
         return_status = check_flag("return_status", return_status)
-        if index is None and (status := self._try_step(x, y, weight, mask)) is not None:
+        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        with self._working(x=x, **arguments):
+            status = self._summaries.step(self._feed("update", x, **arguments))
+            return conclude(None, status, return_status, "item" if index is None else "sample")
+
+    def _update_many(self, X: Any, return_status: Any, **arguments: Any) -> Any:
+        return_status = check_flag("return_status", return_status)
+        with self._working(X=X, **arguments):
+            status = self._summaries.add_block(self._feed("update_many", X, index=None, **arguments))
             return conclude(None, status, return_status)
-        with self._working(x=x, y=y, weight=weight, mask=mask, index=index):
-            # In a window a skipped sample takes a step too, so it needs an item.
-            counted = mask if index is not None and self._data is self._own else None
-            samples = check_samples(self.batch, self.dim, self.dtype, x, 1.0, 1.0, counted, index)
-            shape = samples.shape
-            observations = observe(self._rows(samples.x, y, shape), weight, mask, shape, len(shape))
-            self._cache.clear()
-            if index is None:
-                with self._data.stepping(self._own.size):
-                    status = self._data.add(observations)
-                return conclude(None, status.reshape(shape), return_status)
-            return conclude(None, self._add_indexed(observations, samples).reshape(shape), return_status, "sample")
 
-    def _add_indexed(self, observations: Observations, samples: Any) -> Array:
-        xp, order, items = self._xp, samples.order, samples.items
-        status: Array = xp.zeros(len(observations.values), np.int8)
-        if on_gpu(items):  # there, what is out of range comes marked instead of refused
-            order = xp.argsort(items)  # CuPy's is stable
-            items = items[order]
-            strays, mask = order[items < 0], observations.mask
-            status[strays] = Status.INVALID_ARGUMENT.value * (1 if mask is None else mask[strays] != 0)
-            order, items = order[items >= 0], items[items >= 0]
-        for chosen, targets in rounds(order, items):
-            with self._data.stepping(len(targets)):
-                status[chosen] = self._data.add(observations.select(chosen), targets)
-        return status
+    def _check_record(self, record: Any) -> tuple[str, ...]:
+        try:
+            names = (record,) if isinstance(record, str) else tuple(record)
+        except TypeError:
+            raise TypeError(f"record must be a name or a sequence of names, but is {record!r}") from None
+        for name in names:
+            if not isinstance(name, str) or name not in self._RECORDS:
+                valid = ", ".join(map(repr, self._RECORDS))
+                raise ValueError(f"record holds {name!r}, but a {type(self).__name__} can record only {valid}")
+        return names
 
-    def _update_many(self, X: Any, y: Any, weight: Any, mask: Any, return_status: Any) -> Any:
-        return_status = check_flag("return_status", return_status)
-        with self._working(X=X, y=y, weight=weight, mask=mask):
-            X = check_rows(self.batch, self.dim, self.dtype, X, 1.0, 1.0, None).X
-            shape = (*self.batch, X.shape[-2])
-            observations = observe(self._rows(X, y, shape), weight, mask, shape, len(self.batch))
-            self._cache.clear()
-            with self._data.undoing(X.shape[-2]):
-                status = self._data.add_block(observations)
-            return conclude(None, status.reshape(self.batch), return_status)
+    def _scan(self, X: Any, record: Any, min_samples: Any, return_status: Any, **arguments: Any) -> Any:
+        return_status, names = check_flag("return_status", return_status), self._check_record(record)
+        min_samples = check_size("min_samples", min_samples)
+        with self._working(X=X, **arguments):
+            feed, layout = self._feed("scan", X, **arguments), self._design.readings(self.dtype)
+            shape = feed.shape if feed.items is not None else (*feed.shape, feed.x.shape[-2])
+            path = {name: self._xp.empty(shape + layout[name][0], layout[name][1]) for name in names}
+            status = self._xp.zeros(shape, INT8)
+            if isinstance(self._summaries, HostSummaries):
+                self._summaries.scan(feed, path, min_samples, status)
+            else:
+                scan_by_steps(self._summaries, self._report, self._RECORDS[:2], feed, path, min_samples, status)
+            return conclude(path, status, return_status, "row")
+
+    def _check_alike(self, other: Any, name: str = "other", *, but_for: str | None = None) -> None:
+        if type(other) is not type(self):
+            raise TypeError(f"{name} must be a {type(self).__name__}, but is a {type(other).__name__}")
+        for setting, value in self._settings.items():
+            if setting != but_for and other._settings[setting] != value:
+                raise ValueError(
+                    f"{name} has {setting}={other._settings[setting]!r}, but must have {setting}={value!r}"
+                )
 
     def merge(self, other: Self) -> None:
         """Take in all that `other` has seen, as if it had come after this model's data. The ridge counts once."""
-        if type(other) is not type(self):
-            raise TypeError(f"other must be a {type(self).__name__}, but is a {type(other).__name__}")
-        if isinstance(self._data, Window):
+        if type(other) is type(self) and self._design.window:
             raise ValueError("models with a window cannot merge: feed the later samples to this model instead")
-        if other._settings != self._settings:
-            raise ValueError(f"other must have this model's settings, {self!r}, but is {other!r}")
-        with other._working():  # a snapshot, so that two models that merge each other cannot deadlock
-            later = other._own.take()
-        with self._working(other=later.numbers["count"]):
-            self._cache.clear()
-            with self._data.undoing(self.dim):
-                status = self._data.merge(later)
-            status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
-            conclude(None, status.reshape(self.batch), None)
+        self._check_alike(other)
+        with both_locks(self, other), self._working(other=other._summaries.anchor):
+            self._labels = labels.joined(self._labels, other._labels)
+            conclude(None, self._summaries.merge(other._summaries).reshape(self._batch), None)
 
-    def reset(self, mask: ArrayLike | None = None) -> None:
-        """Make every item, or those where `mask` is not zero, forget its data."""
-        with self._working(mask=mask):
-            chosen = check_mask(True if mask is None else mask, self.batch, self._xp, wait=True)
-            self._cache.clear()
-            items = self._xp.flatnonzero(self._xp.broadcast_to(chosen, self.batch))
-            with self._data.stepping(len(items)):
-                self._data.reset(items)
+    def reset(self, mask: ArrayLike | None = None, *, index: ArrayLike | None = None) -> None:
+        """Make every item forget its data, or those where `mask` is not zero, or those that `index` names.
+
+        Only a call with neither also forgets the column labels.
+        """
+        with self._working(mask=mask, index=index):
+            items = check_chosen(mask, index, self._batch, self._xp)
+            self._summaries.put(items, None)
+            if items is None:
+                self._labels = None
+
+    # ---- The saved state. Its settings hold the labels too.
 
     @classmethod
-    def _layout(cls, settings: Settings) -> Layout:
-        design, window = cls._design(cls._checked(settings), "cpu"), settings["window"]
-        return cls._SUMMARY.layout(design) if window is None else Window.layout(cls._SUMMARY, design, window)
+    def _layout(cls, settings: Settings, version: int) -> Layout:
+        design = cls._design_for(cls._checked(settings))
+        return format_1.layout(design) if version == 1 else design.layout()
 
     def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
-        return dict(self._settings), {k: v.reshape((*self.batch, *v.shape[1:])) for k, v in self._data.state().items()}
+        arrays = {
+            name: array.reshape((*self._batch, *array.shape[1:])) for name, array in self._summaries.export().items()
+        }
+        return self._settings | {"labels": self._labels}, arrays
 
     def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
         Model.__init__(self, settings, device)
-        size, axes = self._own.size, len(self.batch)
-        self._data.set_state({k: self._xp.asarray(v).reshape(size, *v.shape[axes:]) for k, v in arrays.items()})
+        self._labels = labels.check_labels(settings.get("labels"), self.dim)
+        size, axes = self._summaries.size, len(self._batch)
+        arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}
+        if self._design.window and not set(to_host(arrays["position"]) // self._design.window) <= {0}:
+            raise ValueError("a position lies outside the window")
+        self._summaries.load(arrays if "n_samples" in arrays else format_1.upgraded(self._design, arrays))
+
+
+def unwrapped(result: Array) -> Array:
+    """A result with no axes as a scalar, where the array library has those."""
+    return result if result.ndim else result[()]

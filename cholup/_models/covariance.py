@@ -1,18 +1,17 @@
 """A Gaussian for each item of a batch."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number
-from .._core.arrays import FLOAT64, Array, Shape, cast, transposed
-from .._core.status import Status, conclude
-from .base import Model
-from .rank import Spectrum, automatic_rcond, doubtful_items
-from .summaries import Moments
-from .working_bank import WorkingBank
+from .._core.arrays import FLOAT64, Array, Shape, cast, to_host, transposed
+from .._core.status import Status, any_failed, conclude
+from .._core.summaries import Flaw
+from .base import Model, unwrapped
 
 
 class StreamingCovariance(Model):
@@ -29,7 +28,10 @@ class StreamingCovariance(Model):
         Added to the covariance's diagonal. It does not fade.
     window : int, optional
         Keep only each item's last `window` steps.
+    weighting : "frequency" or "reliability"
+        Whether a weight counts samples, or only says how much one is worth beside the others.
     dtype : float32 or float64
+        Of samples and results.
     device : "cpu" or "cuda"
 
     Examples
@@ -42,7 +44,7 @@ class StreamingCovariance(Model):
     """
 
     __module__ = "cholup"
-    _SUMMARY = Moments
+    _RECORDS = "mahalanobis", "logpdf", "mean", "covariance", "count", "n_samples"
 
     def __init__(
         self,
@@ -52,163 +54,273 @@ class StreamingCovariance(Model):
         forgetting: float = 1.0,
         ridge: float = 0.0,
         window: int | None = None,
+        weighting: str = "frequency",
         dtype: DTypeLike = np.float64,
         device: str = "cpu",
     ) -> None:
-        super().__init__(
-            dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype), device
-        )
+        shared = dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype)
+        super().__init__(dict(shared, weighting=weighting), device)
 
     @overload
     def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: Literal[False] = ...,
+        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: Literal[True],
+        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[True],
     ) -> Array: ...  # fmt: skip
     @overload
     def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: bool,
+        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: bool,
     ) -> Array | None: ...  # fmt: skip
     def update(
         self,
         x: ArrayLike,
         *,
         weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
     ) -> Any:
-        """Take one sample for each item, with the arguments of `cholup.update`. Weights are frequencies."""
-        return self._update(x, None, weight, mask, index, return_status)
+        """Learn one sample for each item, in O(d²).
+
+        Parameters
+        ----------
+        x : array_like, shape (..., dim)
+        weight : scalar or array_like, shape (...)
+            Not negative. Zero adds nothing, but still fades the older samples.
+        forgetting : scalar or array_like, shape (...), optional
+            In [0, 1], in place of the model's own value, which must be under 1.
+        mask, index, return_status
+            As in `cholup.update`.
+        """
+        return self._update(x, None, weight, forgetting, mask, index, return_status)
 
     @overload
+    def update_many(
+        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> None: ...  # fmt: skip
+    @overload
+    def update_many(
+        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> Array: ...  # fmt: skip
+    @overload
+    def update_many(
+        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: bool,
+    ) -> Array | None: ...  # fmt: skip
     def update_many(
         self,
         X: ArrayLike,
         *,
-        weight: ArrayLike = ...,
-        mask: ArrayLike | None = ...,
-        return_status: Literal[False] = ...,
-    ) -> None: ...
-    @overload
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ..., return_status: Literal[True]
-    ) -> Array: ...
-    @overload
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ..., return_status: bool
-    ) -> Array | None: ...
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = 1.0, mask: ArrayLike | None = None, return_status: bool = False
+        weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        return_status: bool = False,
     ) -> Any:
-        """Take the samples `X` (..., k, d) in order. One bad row in use rejects its item's whole block."""
-        return self._update_many(X, None, weight, mask, return_status)
+        """Learn the rows of `X` (..., k, dim) in order, as `update` would.
+
+        `weight`, `forgetting` and `mask` are (..., k). The status is per item: one bad row in use rejects its block.
+        """
+        return self._update_many(X, return_status, y=None, weight=weight, forgetting=forgetting, mask=mask)
+
+    @overload
+    def scan(
+        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
+        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
+        return_status: Literal[False] = ...,
+    ) -> dict[str, Array]: ...  # fmt: skip
+    @overload
+    def scan(
+        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
+        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
+        return_status: Literal[True],
+    ) -> tuple[dict[str, Array], Array]: ...  # fmt: skip
+    @overload
+    def scan(
+        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
+        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
+        return_status: bool,
+    ) -> dict[str, Array] | tuple[dict[str, Array], Array]: ...  # fmt: skip
+    def scan(
+        self,
+        X: ArrayLike,
+        *,
+        record: str | Sequence[str],
+        min_samples: int = 0,
+        weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        index: ArrayLike | None = None,
+        return_status: bool = False,
+    ) -> Any:
+        """Learn the rows one by one, and return a dict with an array (..., T, …) of values for each name.
+
+        Parameters
+        ----------
+        X, weight, forgetting, mask
+            As in `update_many`, with T rows. A masked or bad row is not learned, but is still reported on.
+        record : str or sequence of str
+            "mahalanobis" and "logpdf", taken before the row is learned; "mean", "covariance", "count" and
+            "n_samples", taken after it. An undefined value is NaN.
+        min_samples : int
+            Real values but "count" are also NaN while `n_samples` is under this.
+        index : array_like of int, shape (T,), optional
+            Each row's item, for an `X` of shape (T, dim). The results come in the rows' order.
+        return_status : bool
+            Return each row's `Status` as well, instead of raising `FactorError` if some failed.
+
+        Examples
+        --------
+        >>> import cholup
+        >>> cholup.StreamingCovariance(1, window=2).scan([[1.0], [3.0], [7.0]], record="mean")["mean"].ravel()
+        array([1., 2., 5.])
+        """
+        arguments = {"y": None, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        return self._scan(X, record, min_samples, return_status, **arguments)
 
     @property
     def mean(self) -> Array:
         """The weighted mean, shape (..., d); NaN where `count` is 0."""
-        with self._working():
-            numbers = self._summary().numbers
-            return self._shaped(
-                cast(self._xp.where(numbers["count"][:, None] > 0, numbers["mean"], np.nan), self.dtype)
-            )
-
-    def _divisor(self, ddof: float) -> Array:
-        numbers = self._summary().numbers
-        divisor = numbers["count"] - ddof * numbers["freshness"]
-        defined = (divisor > 4 * np.finfo(FLOAT64).eps * numbers["count"]) & (numbers["count"] > 0)
-        return self._xp.where(defined, divisor, np.nan)  # type: ignore[no-any-return]
+        return self._reading("mean")
 
     def covariance(self, ddof: float = 1) -> Array:
         """Return the covariance plus the ridge, shape (..., d, d), as `numpy.cov`; NaN with too few samples."""
-        ddof = check_number("ddof", ddof, FLOAT64)
         with self._working():
-            xp = self._xp
-            factors = self._summary().bank.factors() / cast(xp.sqrt(self._divisor(ddof)), self.dtype)[:, None, None]
-            ridge = self._settings["ridge"] * xp.eye(self.dim, dtype=self.dtype)
-            return self._shaped(factors @ transposed(factors) + ridge)
+            return cast(self._covariance(None, _check_ddof(ddof)), self.dtype)
 
-    def _scatter(self) -> tuple[WorkingBank, Array]:
-        """The factor of the divisor times the covariance, and that divisor."""
-        if "scatter" not in self._cache:
-            bank, divisor, ridge = self._summary().bank, self._divisor(1.0), self._settings["ridge"]
-            if ridge:
-                bank = bank.copy()
-                bank.add_to_diagonal(self._xp.sqrt(ridge * divisor), self.dim)
-            self._cache["scatter"] = bank, divisor
-        scatter: tuple[WorkingBank, Array] = self._cache["scatter"]
-        return scatter
+    def _covariance(self, items: Array | None, ddof: float) -> Array:
+        factors, divisor = self._read(items, "scatter", "divisor", ddof=ddof)
+        factors /= self._xp.sqrt(divisor)[..., None, None]
+        covariance: Array = factors @ transposed(factors) + self._design.ridge * self._xp.eye(self.dim)
+        return covariance
 
-    def _offsets(self) -> Array:
-        """What centring took from each variable's size. The mean's float64 rounding is relative to that too."""
-        numbers = self._summary().numbers
-        share = 0.0 if self._settings["ridge"] else float(np.finfo(FLOAT64).eps / np.finfo(self.dtype).eps)
-        offsets: Array = self._xp.abs(numbers["mean"]) * (share * self._xp.sqrt(numbers["count"]))[:, None]
-        return offsets
+    def _factors(self, items: Array | None, ddof: float) -> Array:
+        factors, divisor = self._read(items, "factor", "divisor", ddof=ddof)
+        return factors / self._xp.sqrt(divisor)[..., None, None]  # type: ignore[no-any-return]
 
-    def _singular(self) -> Array:
-        if "singular" not in self._cache:
-            (bank, divisor), rcond = self._scatter(), automatic_rcond(self._summary())
-            singular = self._xp.isnan(divisor)
-            offsets = self._offsets()
-            items = doubtful_items(bank, self.dim, rcond, offsets)
-            items = items[~singular[items]]
-            if len(items) and self.dim:
-                spectrum = Spectrum.of(bank.dense(items), rcond[items], offsets[items])
-                singular[items] = ~spectrum.kept.all(axis=1) & ~spectrum.broken
-            self._cache["singular"] = singular.reshape(self.batch)
-        found: Array = self._cache["singular"]
-        return found
+    def _distances(self, name: str, x: Any, items: Array | None, ddof: float) -> tuple[Array, Array]:
+        """For vectors that broadcast with the items: the values in float64, and the status."""
+        xp, (queries, _) = self._xp, self._check_queries(x, items)
+        factors, divisor, flaw, mean, low = self._read(
+            items, "factor", "divisor", "flaw", "mean", "mean_low", ddof=ddof
+        )
+        factors /= xp.sqrt(divisor)[..., None, None]
+        gaps = queries - mean
+        gaps -= low
+        result, status = self._whiten(factors, gaps, squared=True)
+        status = xp.where((status == 0) & xp.isfinite(cast(result, self.dtype)), 0, Status.BAD_FACTOR.value)
+        status = xp.where((flaw == Flaw.TOO_FEW.value) | (flaw == Flaw.FLAT.value), Status.SINGULAR.value, status)
+        status = xp.where(xp.isfinite(queries).all(axis=-1), status, Status.NOT_FINITE.value).astype(np.int8)
+        if name == "logpdf":
+            pivots = factors.diagonal(axis1=-2, axis2=-1)
+            result = -0.5 * (result + self.dim * math.log(2 * math.pi)) - xp.log(pivots).sum(axis=-1)
+        return xp.where(status == 0, result, np.nan), status
 
-    def _distance(self, x: Any, return_status: Any, as_density: bool) -> Any:
-        return_status = check_flag("return_status", return_status)
-        with self._working(x=x):
-            xp, (bank, divisor) = self._xp, self._scatter()
-            bank, divisor = bank.reshaped(self.batch), divisor.reshape(self.batch)
-            gap = self._check_queries(x) - self._summary().numbers["mean"].reshape(*self.batch, self.dim)
-            result, status = bank.inv_quad(gap, return_status=True)
-            status = xp.where(self._singular() & (status != Status.NOT_FINITE.value), Status.SINGULAR.value, status)
-            result = result * divisor
-            if as_density:
-                result = -0.5 * (result + bank.logdet() + self.dim * (math.log(2 * math.pi) - xp.log(divisor)))
-            result = cast(xp.where(status == 0, result, np.nan), self.dtype)
-            return conclude(result if result.ndim else result[()], status.astype(np.int8), return_status)
+    def _report(self, name: str, items: Array | None, x: Array) -> Array:
+        if name in ("mahalanobis", "logpdf"):
+            return self._distances(name, x, items, 1.0)[0]
+        return self._covariance(items, 1.0) if name == "covariance" else super()._report(name, items, x)
+
+    def _why_singular(self, index: Any, ddof: float) -> str:
+        """Each cause that one of the items has."""
+        with self._working():
+            found = self._read(self._items(index), "flaw", "n_samples", "count", ddof=ddof)
+            flaw, samples, count = map(to_host, found)
+        few, flat, ridge = (
+            flaw == Flaw.TOO_FEW,
+            flaw == Flaw.FLAT,
+            "a larger ridge" if self._design.ridge else "a ridge",
+        )
+        causes = {
+            "the item is empty, or all its weight has faded: give it samples": few & (count == 0),
+            "a covariance needs a second sample, or ddof=0": few & (count > 0) & (samples == 1),
+            f"the weights leave no positive divisor for ddof={ddof:g}: pass ddof=0, or make the model with "
+            "weighting='reliability' if they are not counts": few & (count > 0) & (samples > 1),
+            f"the covariance is singular with no more samples than variables: add samples, or use {ridge}": flat
+            & (samples <= self.dim),
+            f"the covariance is singular, as a variable is constant or depends on the others: use {ridge}": flat
+            & (samples > self.dim),
+        }
+        return "; or ".join(cause for cause, items in causes.items() if items.any())
+
+    def _distance(self, name: str, x: Any, ddof: Any, index: Any, return_status: Any) -> Any:
+        return_status, ddof = check_flag("return_status", return_status), _check_ddof(ddof)
+        if (found := self._read_at((name, "status"), x, index, ddof)) is not None:
+            result, status = found.values()
+        else:
+            with self._working(x=x, index=index):
+                items = self._items(index)
+                queries = self._check_queries(x, items)[0]
+                found = self._read_at((name, "status"), queries, items, ddof)
+                result, status = found.values() if found else self._distances(name, queries, items, ddof)
+                result = cast(result, self.dtype)
+        if return_status:
+            return unwrapped(result), status
+        with self._lock if self._xp is np else self._working():
+            if not any_failed(status):
+                return unwrapped(result)
+            return conclude(unwrapped(result), status, False, singular=self._why_singular(index, ddof))
 
     @overload
-    def mahalanobis(self, x: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
+    def mahalanobis(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> Array: ...  # fmt: skip
     @overload
-    def mahalanobis(self, x: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
+    def mahalanobis(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> tuple[Array, Array]: ...  # fmt: skip
     @overload
-    def mahalanobis(self, x: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
-    def mahalanobis(self, x: ArrayLike, *, return_status: bool = False) -> Any:
+    def mahalanobis(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: bool,
+    ) -> Array | tuple[Array, Array]: ...  # fmt: skip
+    def mahalanobis(
+        self, x: ArrayLike, *, ddof: float = 1, index: ArrayLike | None = None, return_status: bool = False
+    ) -> Any:
         """Return the squared distance of `x` (..., d) from the mean. It broadcasts as in `cholup.inv_quad`.
 
-        An item whose covariance (with ``ddof=1``) is undefined or numerically singular is ``SINGULAR``.
+        An item whose ``covariance(ddof)`` is undefined or numerically singular is ``SINGULAR``. With `index`, the
+        batch is the items that it names.
         """
-        return self._distance(x, return_status, as_density=False)
+        return self._distance("mahalanobis", x, ddof, index, return_status)
 
     @overload
-    def logpdf(self, x: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
+    def logpdf(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> Array: ...  # fmt: skip
     @overload
-    def logpdf(self, x: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
+    def logpdf(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> tuple[Array, Array]: ...  # fmt: skip
     @overload
-    def logpdf(self, x: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
-    def logpdf(self, x: ArrayLike, *, return_status: bool = False) -> Any:
+    def logpdf(
+        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: bool,
+    ) -> Array | tuple[Array, Array]: ...  # fmt: skip
+    def logpdf(
+        self, x: ArrayLike, *, ddof: float = 1, index: ArrayLike | None = None, return_status: bool = False
+    ) -> Any:
         """Return the Gaussian log-density at `x`, with the arguments and failures of `mahalanobis`."""
-        return self._distance(x, return_status, as_density=True)
+        return self._distance("logpdf", x, ddof, index, return_status)
 
-    def sample(self, size: int | Shape | None = None, rng: Any = None) -> Array:
+    def sample(
+        self, size: int | Shape | None = None, rng: Any = None, *, ddof: float = 1, index: ArrayLike | None = None
+    ) -> Array:
         """Draw from each item's Gaussian, shape ``(*size, ..., d)``; NaN where it is undefined.
 
-        `rng` is a generator or a seed.
+        `rng` is a generator or a seed. `ddof` and `index` are as in `mahalanobis`.
         """
-        with self._working():
-            xp, (bank, divisor) = self._xp, self._scatter()
-            noise = self._standard_normal(size, rng, self.dim)
-            spread = xp.einsum("...ij,...j->...i", bank.reshaped(self.batch).factors(), noise)
-            return self.mean + spread / cast(xp.sqrt(divisor), self.dtype).reshape(*self.batch, 1)  # type: ignore[no-any-return]
+        with self._working(index=index):
+            items = self._items(index)
+            (mean,), factors = self._read(items, "mean"), self._factors(items, _check_ddof(ddof))
+            noise = cast(self._standard_normal(size, rng, items, self.dim), FLOAT64)
+            return cast(mean + self._xp.einsum("...ij,...j->...i", factors, noise), self.dtype)
+
+
+def _check_ddof(value: Any) -> float:
+    return float(value) if type(value) is int and abs(value) < 1 << 53 else check_number("ddof", value, FLOAT64)

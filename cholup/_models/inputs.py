@@ -1,96 +1,95 @@
-"""Checks the samples of a model's update, and flattens their batch axes."""
+"""Checks the samples of a model's calls. On the host nothing is cast or expanded, since the kernels read any dtype."""
 
-import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._checks.arguments import check_mask, check_weight
+from .._checks.arguments import check_mask, check_per_item, fits
 from .._checks.conversion import as_array
-from .._core.arrays import FLOAT64, Array, Scalars, Shape, cast, namespace, on_gpu
+from .._checks.samples import check_range, check_rows_shape, check_samples_shape, items_on_gpu
+from .._core.arrays import Array, Scalars, Shape, namespace, on_gpu
+from .._core.summaries import Design, Feed
 
 
-class Observations(NamedTuple):
-    """One sample an item, `values` (n, width), or a block of them, (n, k, width). The others lack the last axis."""
-
-    values: Array
-    weight: Scalars  # float64
-    mask: Array | None  # on a GPU it may be floats, with NaN for what the host would have refused
-
-    def select(self, key: Any) -> "Observations":
-        return Observations(*(part if part is None or isinstance(part, float) else part[key] for part in self))  # type: ignore[arg-type]
+def is_exactly(value: Any, shape: Shape, kinds: str = "fd") -> bool:
+    """Whether `value` is a host array that needs no conversion or broadcasting."""
+    return type(value) is np.ndarray and value.shape == shape and value.dtype.char in kinds
 
 
-def is_exactly(value: Any, shape: Shape, dtype: np.dtype[Any]) -> bool:
-    """Whether `value` is a host array, or a NumPy scalar, that needs no conversion or broadcasting."""
-    return (type(value) is np.ndarray or type(value) is dtype.type) and value.shape == shape and value.dtype == dtype
+def check_targets(y: Any, shape: Shape, own: Shape) -> None:
+    if y.shape[len(shape) :] != own or not fits(y.shape[: len(shape)], shape):
+        hint = "; for several targets, make the model with targets=" if not own and y.ndim > len(shape) else ""
+        raise ValueError(f"y has shape {y.shape}, but must have shape {(*shape, *own)}{hint}")
 
 
-def flattened(array: Array, shape: Shape, batch_axes: int) -> Array:
-    """`array` broadcast to `shape`, with the batch axes as one."""
-    if array.shape != shape:
-        array = namespace(array).broadcast_to(array, shape)
-    return array.reshape(math.prod(shape[:batch_axes]), *shape[batch_axes:])
+def _check_mask(value: Any, shape: Shape, xp: Any) -> Array | None:
+    if value is None or xp is not np:
+        return check_mask(value, shape, xp)
+    mask = as_array("mask", value)
+    check_per_item("mask", mask, shape)
+    check_mask(mask.min(initial=0), ())  # which is NaN if any is
+    return mask
 
 
-def observe(values: Array, weight: Any, mask: Any, shape: Shape, batch_axes: int) -> Observations:
-    """`shape` is that of the samples: the batch's or the index's, and then k for blocks."""
-    xp = namespace(values)
-    weights, use = check_weight(weight, shape, FLOAT64), check_mask(mask, shape, xp)
-    if isinstance(weights, float):
-        if weights < 0 and (use is None or use.any()):
-            raise _negative_weight(weights)
-    elif on_gpu(weights):
-        use = xp.where((weights < 0) & (True if use is None else use != 0), 2, 1 if use is None else use)
+def _per_sample(name: str, value: Any, shape: Shape) -> Scalars:
+    if type(value) is float:
+        return value
+    array = as_array(name, value)
+    check_per_item(name, array, shape)
+    return array if array.ndim or on_gpu(array) else float(array)
+
+
+def _first_in_use(values: Scalars, wrong: Any, mask: Array | None) -> float | None:
+    if on_gpu(mask):  # then `values` is a number
+        return float(values) if mask.any() else None  # type: ignore[union-attr]
+    wrong = np.asarray(wrong if mask is None else wrong & (mask != 0))
+    return float(np.broadcast_to(values, wrong.shape)[wrong][0]) if wrong.any() else None
+
+
+def _check_weight(value: Any, shape: Shape, mask: Array | None) -> Scalars:
+    weight = _per_sample("weight", value, shape)
+    if on_gpu(weight) or not (weight if type(weight) is float else np.fmin.reduce(weight, axis=None, initial=0)) < 0:
+        return weight
+    if (found := _first_in_use(weight, weight < 0, mask)) is not None:
+        raise ValueError(f"weight must not be negative, but holds {found}: to drop old samples, use window=")
+    return weight
+
+
+def _check_forgetting(value: Any, shape: Shape, mask: Array | None, design: Design) -> Scalars | None:
+    if value is None:
+        return None
+    if design.forgetting == 1:
+        raise ValueError("forgetting= needs a model that forgets: make it with a forgetting under 1, and no window")
+    forgetting = _per_sample("forgetting", value, shape)
+    if on_gpu(forgetting) or (np.min(forgetting, initial=0) >= 0 and np.max(forgetting, initial=1) <= 1):
+        return forgetting
+    if (found := _first_in_use(forgetting, np.logical_not((forgetting >= 0) & (forgetting <= 1)), mask)) is not None:
+        raise ValueError(f"forgetting must be in [0, 1], but holds {found}; 1.0 forgets nothing, as suits a first row")
+    return forgetting
+
+
+def check_feed(
+    design: Design, batch: Shape, call: str, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any
+) -> Feed:
+    """The arguments of the `call`, which is "update", "update_many" or "scan"."""
+    name, given_mask = "x" if call == "update" else "X", mask
+    x = as_array(name, x)
+    if call == "update" or index is not None:
+        shape, index = check_samples_shape(x, batch, design.dim, index, name)
+        samples = shape
+        if call == "scan" and not shape:
+            raise ValueError("index must have an entry for each row of X, shape (T,), but is a scalar")
     else:
-        negative = (weights < 0) & (True if use is None else use)
-        if negative.any():
-            raise _negative_weight(np.broadcast_to(weights, negative.shape)[negative][0])
-    if use is not None and use.dtype.kind != "b":
-        use = xp.where(use > 1, np.nan, use)
-    return Observations(
-        flattened(values, (*shape, values.shape[-1]), batch_axes),
-        weights if isinstance(weights, float) else flattened(weights, shape, batch_axes),
-        None if use is None else flattened(use, shape, batch_axes),
-    )
-
-
-def _negative_weight(weight: float) -> ValueError:
-    return ValueError(f"weight must not be negative, but holds {weight}: to drop old samples, use window=")
-
-
-def with_targets(x: Array, y: Any, shape: Shape, targets: int | None, rows: Array | None) -> Array:
-    """The rows [x y], in `rows` if given. `shape` is that of the samples; its axes of size 1 broadcast."""
-    xp, own = namespace(x), () if targets is None else (targets,)
-    values = cast(as_array("y", y), x.dtype)
-    sample_axes = values.shape[: len(shape)]
-    if (
-        values.ndim != len(shape) + len(own)
-        or values.shape[len(shape) :] != own
-        or any(n not in (1, m) for n, m in zip(sample_axes, shape, strict=True))
-    ):
-        hint = "; for several targets, make the model with targets=" if not own and values.ndim > len(shape) else ""
-        raise ValueError(f"y has shape {values.shape}, but must have shape {(*shape, *own)}{hint}")
-    dim = x.shape[-1]
-    if rows is None:
-        rows = xp.empty((*shape, dim + (1 if targets is None else targets)), x.dtype)
-    rows[..., :dim] = x
-    rows[..., dim if targets is None else slice(dim, None)] = values if on_gpu(values) or xp is np else float(values)
-    return rows
-
-
-def rounds(order: Array, items: Array) -> Iterator[tuple[Array, Array]]:
-    """Split samples sorted by item into rounds, (samples, their items), in each of which no item comes twice."""
-    if len(items) < 2:
-        yield from [(order, items)] * len(items)
-        return
-    xp = namespace(items)
-    starts = xp.ones(len(items), bool)
-    starts[1:] = items[1:] != items[:-1]
-    positions = xp.flatnonzero(starts)
-    ends = xp.concatenate([positions[1:], xp.full(1, len(items))])
-    while len(positions):
-        yield order[positions], items[positions]
-        unfinished = positions + 1 < ends
-        positions, ends = positions[unfinished] + 1, ends[unfinished]
+        shape, samples = batch, check_rows_shape(x, batch, design.dim)
+    if design.regression:
+        check_targets(y := as_array("y", y), samples, design.targets)
+    mask = _check_mask(mask, samples, namespace(x))
+    weight, forgetting = _check_weight(weight, samples, mask), _check_forgetting(forgetting, samples, mask, design)
+    if index is not None:
+        # A skipped sample needs an item too if it takes a step in a window, or is reported on.
+        needed = None if design.window or call == "scan" else given_mask
+        if call == "scan" or not (on_gpu(index) or on_gpu(needed)):
+            check_range(index, batch[0], None if needed is None else as_array("mask", needed))
+        if on_gpu(x):
+            index = items_on_gpu(index, batch[0], namespace(x))
+    return Feed(shape, x, y, weight, forgetting, mask, index)

@@ -1,19 +1,19 @@
 """A linear regression for each item of a batch."""
 
-import functools
+import math
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._checks.arguments import check_flag, check_number, check_size
-from .._core.arrays import FLOAT64, Array, Shape, cast
+from .._checks.arguments import check_flag, check_number, check_room, check_size
+from .._checks.conversion import as_floats
+from .._core.arrays import FLOAT64, Array, Shape, cast, lengths, to_host
+from .._core.attributes import read_only
+from .._core.summaries import Design
 from .._saving.state import Settings
-from .base import Model
-from .fit import Fit
-from .inputs import is_exactly, with_targets
-from .rank import norms
-from .summaries import Design, Products
+from .base import Model, unwrapped
 
 
 class RecursiveLeastSquares(Model):
@@ -30,16 +30,19 @@ class RecursiveLeastSquares(Model):
         Fit this many values of `y` at once; results then have an axis for them.
     forgetting : float in (0, 1]
         Each sample in use first multiplies its item's older weights by this.
-    ridge : float
-        Zero is fine: coefficients that the data leave open are as small as can be.
+    ridge : float or array_like, shape (dim,)
+        One for all coefficients, or one for each. Zero is fine: those that the data leave open are as small as can be.
     ridge_fades : bool
         Let the ridge fade like the data, as classical RLS from ``P = I / ridge`` does.
     window : int, optional
         Keep only each item's last `window` steps.
     rcond : float, optional
         Singular values below this share of the largest count as zero, once every feature is scaled to unit size.
-        By default it follows the rounding error.
+        By default a direction counts while the data determine it better than rounding disturbs it.
+    weighting : "frequency" or "reliability"
+        Whether a weight counts samples, or only says how much one is worth beside the others.
     dtype : float32 or float64
+        Of samples and results.
     device : "cpu" or "cuda"
 
     Examples
@@ -52,8 +55,7 @@ class RecursiveLeastSquares(Model):
     """
 
     __module__ = "cholup"
-    _SUMMARY = Products
-    _own: Products
+    _RECORDS = "forecast", "forecast_std", "coef", "stderr", "rss", "rank", "count", "n_samples"
 
     def __init__(
         self,
@@ -62,15 +64,18 @@ class RecursiveLeastSquares(Model):
         *,
         targets: int | None = None,
         forgetting: float = 1.0,
-        ridge: float = 0.0,
+        ridge: ArrayLike = 0.0,
         ridge_fades: bool = False,
         window: int | None = None,
         rcond: float | None = None,
+        weighting: str = "frequency",
         dtype: DTypeLike = np.float64,
         device: str = "cpu",
     ) -> None:
         shared = dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype)
-        super().__init__(dict(shared, targets=targets, ridge_fades=ridge_fades, rcond=rcond), device)
+        super().__init__(
+            dict(shared, targets=targets, ridge_fades=ridge_fades, rcond=rcond, weighting=weighting), device
+        )
 
     @classmethod
     def _checked(cls, settings: Settings) -> Settings:
@@ -78,63 +83,62 @@ class RecursiveLeastSquares(Model):
         rcond = None if rcond is None else check_number("rcond", rcond, FLOAT64)
         if rcond is not None and not 0 <= rcond < 1:
             raise ValueError(f"rcond must be in [0, 1), or None for automatic, but is {rcond}")
-        return super()._checked(settings) | {
-            "targets": None if targets is None else check_size("targets", targets),
+        shared, targets = super()._checked(settings), None if targets is None else check_size("targets", targets)
+        check_room(shared["batch"], shared["dim"], targets=targets)
+        return shared | {
+            "targets": targets,
             "ridge_fades": check_flag("ridge_fades", settings["ridge_fades"]),
             "rcond": rcond,
         }
 
     @classmethod
-    def _design(cls, settings: Settings, device: str) -> Design:
+    def _checked_ridge(cls, value: Any, dim: int, dtype: np.dtype[Any]) -> float | tuple[float, ...]:
+        ridge, check = to_host(as_floats("ridge", value, FLOAT64)), super()._checked_ridge
+        if ridge.ndim and ridge.shape != (dim,):
+            raise ValueError(f"ridge has shape {ridge.shape}, but must be a number, or one for each of {dim} features")
+        return tuple(check(each, dim, dtype) for each in ridge.tolist()) if ridge.ndim else check(ridge, dim, dtype)  # type: ignore[misc]
+
+    @classmethod
+    def _design_for(cls, settings: Settings) -> Design:
         # A ridge can live in a factor only if it ages exactly as the data do. Otherwise each query adds it.
         follows = settings["window"] is None and (settings["ridge_fades"] or settings["forgetting"] == 1)
-        width = settings["dim"] + (1 if settings["targets"] is None else settings["targets"])
-        return super()._design(settings, device)._replace(width=width, ridge=settings["ridge"] * follows)
+        design = super()._design_for(settings)
+        return design._replace(
+            regression=True,
+            targets=() if settings["targets"] is None else (settings["targets"],),
+            ridged=follows and bool(np.any(settings["ridge"])),
+            rcond=-1.0 if settings["rcond"] is None else settings["rcond"],
+        )
 
-    def _rows(self, x: Array, y: Any, shape: Shape) -> Array:
-        room = self._step_rows if shape == self.batch else None
-        return with_targets(x, y, shape, self._settings["targets"], room)
+    @read_only
+    def targets(self) -> int | None:
+        """How many values of `y` a sample has; None for one, with no axis."""
+        return self._settings["targets"]  # type: ignore[no-any-return]
 
-    @functools.cached_property
-    def _step_rows(self) -> Array:
-        """Room for one step's [x y], kept because new memory costs a page fault for every few items."""
-        rows: Array = self._xp.empty((*self.batch, self._own.design.width), self.dtype)
-        return rows
+    @read_only
+    def ridge_fades(self) -> bool:
+        """Whether the ridge fades like the data."""
+        return bool(self._settings["ridge_fades"])
 
-    @functools.cached_property
-    def _coef(self) -> Array:
-        """Room for the fit's coefficients, kept for the same reason."""
-        design = self._own.design
-        coef: Array = self._xp.empty((self._own.size, design.width - design.dim, design.dim), self.dtype)
-        return coef
-
-    def _step(self, x: Array, y: Any, weight: float, mask: Array | None) -> Array | None:
-        own, targets = self._own, self._settings["targets"]
-        if not is_exactly(y, self.batch if targets is None else (*self.batch, targets), x.dtype):
-            return None
-        y = y.reshape(own.size, own.design.width - own.design.dim)
-        # A model that was queried after its last step will probably be again, and solving costs far less now, with
-        # each factor in the cache. The bits are the same.
-        solves = "fit" in self._cache and own.design.ridge == self._settings["ridge"]
-        self._cache.clear()
-        status = own.step(x, weight, mask, y, self._coef if solves else None)
-        self._cache["solved"] = solves
-        return status
+    @read_only
+    def rcond(self) -> float | None:
+        """The tolerance for `rank`; None for automatic."""
+        return self._settings["rcond"]  # type: ignore[no-any-return]
 
     @overload
     def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[True],
+        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[True],
     ) -> Array: ...  # fmt: skip
     @overload
     def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: bool,
+        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: bool,
     ) -> Array | None: ...  # fmt: skip
     def update(
         self,
@@ -142,27 +146,40 @@ class RecursiveLeastSquares(Model):
         y: ArrayLike,
         *,
         weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
     ) -> Any:
-        """Take one sample for each item: `y` is (...), or (..., targets). The rest is as in `cholup.update`."""
-        return self._update(x, y, weight, mask, index, return_status)
+        """Learn one sample for each item, in O(d²).
+
+        Parameters
+        ----------
+        x : array_like, shape (..., dim)
+        y : array_like, shape (...) or (..., targets)
+        weight : scalar or array_like, shape (...)
+            Not negative. Zero adds nothing, but still fades the older samples.
+        forgetting : scalar or array_like, shape (...), optional
+            In [0, 1], in place of the model's own value, which must be under 1.
+        mask, index, return_status
+            As in `cholup.update`.
+        """
+        return self._update(x, y, weight, forgetting, mask, index, return_status)
 
     @overload
     def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        return_status: Literal[False] = ...,
+        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: Literal[False] = ...,
     ) -> None: ...  # fmt: skip
     @overload
     def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        return_status: Literal[True],
+        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: Literal[True],
     ) -> Array: ...  # fmt: skip
     @overload
     def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        return_status: bool,
+        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
+        mask: ArrayLike | None = ..., return_status: bool,
     ) -> Array | None: ...  # fmt: skip
     def update_many(
         self,
@@ -170,82 +187,172 @@ class RecursiveLeastSquares(Model):
         y: ArrayLike,
         *,
         weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         return_status: bool = False,
     ) -> Any:
-        """Take `X` (..., k, d) and `y` (..., k[, targets]) in order. A bad row in use rejects its item's block."""
-        return self._update_many(X, y, weight, mask, return_status)
+        """Learn the rows of `X` (..., k, dim) and `y` (..., k[, targets]) in order, as `update` would.
 
-    def _fit(self) -> Fit:
-        if "fit" not in self._cache:
-            ridge, rcond, solved = self._settings["ridge"], self._settings["rcond"], self._cache.pop("solved", False)
-            self._cache["fit"] = Fit(self._summary(), ridge, rcond, self._coef, solved)
-        fit: Fit = self._cache["fit"]
-        return fit
+        `weight`, `forgetting` and `mask` are (..., k). The status is per item: one bad row in use rejects its block.
+        """
+        return self._update_many(X, return_status, y=y, weight=weight, forgetting=forgetting, mask=mask)
 
-    def _by_target(self, flat: Array) -> Array:
-        """From (n, t, …) to the batch's shape, without the targets' axis if the model has none."""
-        return self._shaped(flat[:, 0] if self._settings["targets"] is None else flat)
+    @overload
+    def scan(
+        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
+        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
+    ) -> dict[str, Array]: ...  # fmt: skip
+    @overload
+    def scan(
+        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
+        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: Literal[True],
+    ) -> tuple[dict[str, Array], Array]: ...  # fmt: skip
+    @overload
+    def scan(
+        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
+        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
+        index: ArrayLike | None = ..., return_status: bool,
+    ) -> dict[str, Array] | tuple[dict[str, Array], Array]: ...  # fmt: skip
+    def scan(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        record: str | Sequence[str],
+        min_samples: int = 0,
+        weight: ArrayLike = 1.0,
+        forgetting: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        index: ArrayLike | None = None,
+        return_status: bool = False,
+    ) -> Any:
+        """Learn the rows one by one, and return a dict with an array (..., T, …) of values for each name.
+
+        Parameters
+        ----------
+        X, y, weight, forgetting, mask
+            As in `update_many`, with T rows. A masked or bad row is not learned, but is still reported on.
+        record : str or sequence of str
+            "forecast" and "forecast_std", taken before the row is learned; "coef", "stderr", "rss", "rank", "count"
+            and "n_samples", taken after it. An undefined value is NaN.
+        min_samples : int
+            Real values but "count" are also NaN while `n_samples` is under this.
+        index : array_like of int, shape (T,), optional
+            Each row's item, for an `X` of shape (T, dim). The results come in the rows' order.
+        return_status : bool
+            Return each row's `Status` as well, instead of raising `FactorError` if some failed.
+
+        Examples
+        --------
+        >>> import cholup
+        >>> model = cholup.RecursiveLeastSquares(1, window=2)
+        >>> model.scan([[1.0]] * 4, [1.0, 3.0, 5.0, 9.0], record="coef")["coef"].round(12).ravel()
+        array([1., 2., 4., 7.])
+        """
+        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        return self._scan(X, record, min_samples, return_status, **arguments)
+
+    def _check_record(self, record: Any) -> tuple[str, ...]:
+        names = super()._check_record(record)
+        if "stderr" in names:
+            self._check_stderr()
+        return names
+
+    def _check_stderr(self) -> None:
+        if self._design.forgetting < 1:
+            raise ValueError("stderr is not defined under forgetting, where count is no sample size: use window=")
 
     @property
     def coef(self) -> Array:
         """The coefficients, shape (..., dim) or (..., targets, dim); the shortest that fit where `rank` < `dim`."""
-        with self._working():
-            return self._by_target(self._fit().coef.copy())
+        return self._reading("coef")
 
     @property
     def rank(self) -> Array:
-        """The numerical rank of `G`."""
-        with self._working():
-            return self._shaped(self._fit().rank.copy())
+        """The numerical rank of `G`: how many directions of `coef` the data determine."""
+        return self._reading("rank")
 
     @property
     def rss(self) -> Array:
         """The data's faded, weighted squared error at `coef`, without the ridge's term."""
-        with self._working():
-            return self._by_target(self._xp.square(self._fit().residuals()).sum(axis=-1))
+        return self._reading("rss")
 
     @property
     def stderr(self) -> Array:
-        """The standard errors of `coef`; NaN where `rank` < `dim` or `count` ≤ `dim`."""
-        if self._settings["forgetting"] < 1:
-            raise ValueError("stderr is not defined under forgetting, where count is no sample size: use window=")
+        """The standard errors of `coef`; NaN for one that the data leave open, and until `count` exceeds `rank`."""
+        self._check_stderr()
         with self._working():
-            xp, fit = self._xp, self._fit()
-            spread = norms(fit.whiten(xp.eye(self.dim)[:, None], (fit.summary.size,))).T
-            freedom = fit.summary.numbers["count"] - self.dim
-            noise = norms(fit.residuals()) / xp.sqrt(xp.where(freedom > 0, freedom, np.nan))[:, None]
-            return self._by_target(cast(noise[:, :, None] * spread[:, None, :], self.dtype))
+            return cast(self._stderr(None), self.dtype)
+
+    def _stderr(self, items: Array | None) -> Array:
+        shape, xp, (noise,) = self._shape_of(items), self._xp, self._read(items, "noise")
+        spreads = self._spreads(xp.eye(self.dim).reshape(self.dim, *[1] * len(shape), self.dim), items)
+        spreads = xp.moveaxis(spreads, 0, -1).reshape(*shape, *[1] * len(self._design.targets), self.dim)
+        return noise[..., None] * spreads  # type: ignore[no-any-return]
+
+    def _forecasts(self, x: Array, items: Array | None) -> Array:
+        subscripts = "...d,...td->...t" if self._design.targets else "...d,...d->..."
+        return self._xp.asarray(self._xp.einsum(subscripts, x, *self._read(items, "coef")))  # type: ignore[no-any-return]
+
+    def _spreads(self, x: Array, items: Array | None) -> Array:
+        """sqrt(xᵀ G⁻¹ x), for vectors that broadcast with the items."""
+        xp, (factors, rank) = self._xp, self._read(items, "factor", "rank")
+        spreads = xp.asarray(lengths(self._whiten(factors, x)[0]))
+        if (rank < self.dim).any():  # those take the kernel that knows their row spaces, a vector at a time
+            places = xp.flatnonzero(xp.broadcast_to(rank < self.dim, spreads.shape))
+            items = xp.arange(math.prod(self._batch)).reshape(self._batch) if items is None else items
+            chosen = xp.broadcast_to(items, spreads.shape).reshape(-1)[places]
+            vectors = xp.broadcast_to(x, (*spreads.shape, self.dim)).reshape(-1, self.dim)[places]
+            flat = spreads.reshape(-1)
+            flat[places] = self._summaries.read(("forecast_std",), places.shape, chosen, FLOAT64, x=vectors)[
+                "forecast_std"
+            ]
+            spreads = flat.reshape(spreads.shape)
+        return spreads  # type: ignore[no-any-return]
+
+    def _report(self, name: str, items: Array | None, x: Array) -> Array:
+        if name in ("forecast", "forecast_std"):
+            return (self._forecasts if name == "forecast" else self._spreads)(self._check_queries(x, items)[0], items)
+        return self._stderr(items) if name == "stderr" else super()._report(name, items, x)
 
     @overload
-    def predict(self, x: ArrayLike, return_std: Literal[False] = ...) -> Array: ...
+    def predict(self, x: ArrayLike, return_std: Literal[False] = ..., *, index: ArrayLike | None = ...) -> Array: ...
     @overload
-    def predict(self, x: ArrayLike, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    def predict(
+        self, x: ArrayLike, return_std: Literal[True], *, index: ArrayLike | None = ...
+    ) -> tuple[Array, Array]: ...
     @overload
-    def predict(self, x: ArrayLike, return_std: bool) -> Array | tuple[Array, Array]: ...
-    def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
+    def predict(
+        self, x: ArrayLike, return_std: bool, *, index: ArrayLike | None = ...
+    ) -> Array | tuple[Array, Array]: ...
+    def predict(self, x: ArrayLike, return_std: bool = False, *, index: ArrayLike | None = None) -> Any:
         """Return ``x·coef``, for `x` (..., d) that broadcasts as in `cholup.inv_quad`.
 
         With `return_std`, also return ``sqrt(xᵀ G⁻¹ x)``: the prediction's standard deviation for unit noise, the
-        same for all targets, and NaN where `rank` < `dim`.
+        same for all targets, and NaN for an `x` outside the data's row space. With `index`, the batch is the items
+        that it names.
         """
-        return_std = check_flag("return_std", return_std)
-        with self._working(x=x):
-            queries, fit = self._check_queries(x), self._fit()
-            subscripts = "...d,...d->..." if self._settings["targets"] is None else "...d,...td->...t"
-            prediction = self._xp.einsum(subscripts, queries, self._by_target(fit.coef))
-            return (prediction, norms(fit.whiten(queries, self.batch))) if return_std else prediction
+        names = self._RECORDS[: 1 + check_flag("return_std", return_std)]
+        if (found := self._read_at(names, x, index)) is None:
+            with self._working(x=x, index=index):
+                items = self._items(index)
+                queries = self._check_queries(x, items)[0]
+                found = self._read_at(names, queries, items) or {
+                    name: cast(self._report(name, items, queries), self.dtype) for name in names
+                }
+        return tuple(map(unwrapped, found.values())) if return_std else unwrapped(found["forecast"])
 
-    def sample(self, size: int | Shape | None = None, rng: Any = None) -> Array:
+    def sample(self, size: int | Shape | None = None, rng: Any = None, *, index: ArrayLike | None = None) -> Array:
         """Draw coefficients from ``N(coef, G⁻¹)``, with the `size` axes in front; NaN where `rank` < `dim`.
 
-        `rng` is a generator or a seed.
+        `rng` is a generator or a seed. `index` is as in `predict`.
         """
-        with self._working():
-            xp, fit = self._xp, self._fit()
-            noise = self._standard_normal(size, rng, fit.coef.shape[1], self.dim)
-            spread = xp.moveaxis(fit.whiten(xp.moveaxis(noise, -2, 0), self.batch, adjoint=True), 0, -2)
-            draws: Array = self._by_target(fit.coef) + (
-                spread[..., 0, :] if self._settings["targets"] is None else spread
-            )
-            return draws
+        with self._working(index=index):
+            items, own = self._items(index), self._design.targets
+            coef, factors, rank = self._read(items, "coef", "factor", "rank")
+            factors[rank < self.dim] = np.nan
+            noise = self._standard_normal(size, rng, items, *own, self.dim)
+            spread = self._whiten(factors[..., None, :, :] if own else factors, noise, adjoint=True)[0]
+            return cast(coef + spread, self.dtype)

@@ -3,6 +3,7 @@
 A state is the object's settings and a few arrays, each with the batch axes in front. It says nothing of layouts.
 """
 
+import copy
 import json
 import os
 from contextlib import AbstractContextManager
@@ -11,15 +12,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._checks.arguments import check_batch
-from .._core.arrays import Array, Shape, to_host
+from .._core.arrays import Array, to_host
+from .._core.attributes import own_attributes, set_attributes
 from .._core.locks import Lockable
+from .._core.summaries import Layout
 from .._devices import launcher_named
 from . import npz
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Settings = dict[str, Any]
-Layout = dict[str, tuple[Shape, np.dtype[Any]]]
-"""The shape for one item, and the dtype, of each array in a state."""
 
 
 def _check_version(version: int, what: str) -> None:
@@ -35,6 +36,8 @@ class Saveable(Lockable):
 
     _KINDS: ClassVar[dict[str, type["Saveable"]]] = {}
     _KIND: ClassVar[str]
+    _PRIVATE: ClassVar[frozenset[str]] = frozenset({"_lock"})
+    """The attributes that `_restore` sets. Any others are a subclass's own."""
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == "cholup":  # the public classes; a user's subclass is saved as its base
@@ -45,8 +48,8 @@ class Saveable(Lockable):
         raise NotImplementedError
 
     @classmethod
-    def _layout(cls, settings: Settings) -> Layout:
-        """Check the settings, and say what arrays go with them, without allocating any."""
+    def _layout(cls, settings: Settings, version: int) -> Layout:
+        """Check the settings, and say what arrays go with them in that format, without allocating any."""
         raise NotImplementedError
 
     def _working(self, **arguments: Any) -> AbstractContextManager[Any]:
@@ -74,7 +77,12 @@ class Saveable(Lockable):
     def copy(self) -> Self:
         """Return an independent copy, on the same device."""
         with self._working():
-            return self._from_state(*self._snapshot(), self.device)
+            twin = self._from_state(*self._snapshot(), self.device)
+        set_attributes(twin, copy.deepcopy(self._own_attributes(), {id(self): twin}))
+        return twin
+
+    def _own_attributes(self) -> dict[str, Any]:
+        return own_attributes(self, self._PRIVATE, Saveable)
 
     def save(self, path: npz.FilePath) -> None:
         """Write an `.npz` file at exactly `path`, for `cholup.load`. If that fails, any earlier file stays whole."""
@@ -87,11 +95,13 @@ class Saveable(Lockable):
 
     def __getstate__(self) -> dict[str, Any]:
         settings, arrays = self._state()
-        return {"format_version": FORMAT_VERSION, "device": self.device, "settings": settings, "arrays": arrays}
+        state = {"format_version": FORMAT_VERSION, "device": self.device, "settings": settings, "arrays": arrays}
+        return state | {"attributes": self._own_attributes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         _check_version(state["format_version"], "this pickle")
         self._restore(state["settings"], state["arrays"], state["device"])
+        set_attributes(self, state.get("attributes", {}))
 
 
 def _check_path(path: Any) -> str:
@@ -117,7 +127,7 @@ def _read(archive: npz.Archive, path: str, device: str) -> Saveable:
     kind = Saveable._KINDS[name]
     try:
         settings = json.loads(text)
-        layout, batch = kind._layout(settings), check_batch(settings["batch"])
+        layout, batch = kind._layout(settings, int(version)), check_batch(settings["batch"])
         arrays = {name: archive.read(name, (*batch, *shape), dtype) for name, (shape, dtype) in layout.items()}
         return kind._from_state(settings, arrays, device)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:

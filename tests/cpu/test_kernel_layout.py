@@ -14,7 +14,7 @@ def read_code(path):
     return re.sub(r'(?s:""".*?""")|"[^"\n]*"|#.*', "", path.read_text("utf-8"))
 
 
-CODE = {path.relative_to(KERNELS): read_code(path) for path in sorted(KERNELS.rglob("*.pxi"))}
+CODE = {path.relative_to(KERNELS): read_code(path) for path in sorted(KERNELS.glob("*/**/*.pxi"))}
 
 
 def defined_names(code):

@@ -39,7 +39,10 @@ class PackageCopy:
         shutil.copytree(PACKAGE, root / "cholup", ignore=shutil.ignore_patterns("*.so", "*.pyd", "kernels"))
         if (bundled := PACKAGE.with_name("cholup.libs")).exists():  # a repaired wheel keeps libgomp there
             shutil.copytree(bundled, root / bundled.name)
-        for name in ["_features", *(f"_{isa}_{dtype}" for isa in AVAILABLE for dtype in ["float32", "float64"])]:
+        for name in [
+            "_features",
+            *(f"_{isa}_{dtype}" for isa in AVAILABLE for dtype in ["float32", "float64", "models"]),
+        ]:
             shutil.copy(importlib.import_module(f"cholup._cpu.{name}").__file__, self.modules)
 
     def files(self, prefix):

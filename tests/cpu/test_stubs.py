@@ -52,3 +52,14 @@ def test_kernels_match_their_protocol(cpu_backend, dtype):
         for position, parameter in enumerate(parameters):
             with pytest.raises(TypeError, match=f"multiple values for (keyword )?argument '{parameter}'"):
                 function(*[None] * (position + 1), **{parameter: None})
+
+
+def test_the_models_engine_matches_its_protocol(cpu_backend):
+    stub = ast.parse((PACKAGE / "_cpu" / "models.pyi").read_text("utf-8"))
+    methods = {node.name: node.args.args[1:] for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)}
+    kind = loader.active.models.Engine
+    assert {name for name in vars(kind) if not name.startswith("_")} == methods.keys() - {"__init__"}
+    for name, parameters in methods.items():
+        for position, parameter in enumerate(parameters):
+            with pytest.raises(TypeError, match=f"multiple values for (keyword )?argument '{parameter.arg}'"):
+                getattr(kind.__new__(kind), name)(*[None] * (position + 1), **{parameter.arg: None})

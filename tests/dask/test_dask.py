@@ -1,6 +1,5 @@
 """``cholup.dask`` on the local schedulers, against NumPy and SciPy."""
 
-import doctest
 import pickle
 import re
 
@@ -18,7 +17,6 @@ from support.processes import run_python
 
 import cholup
 from cholup import FactorError, RecursiveLeastSquares, Status, StreamingCovariance
-from cholup._dask import calls
 from cholup.dask import fit, update_many
 
 DIM, ROWS = 3, 37
@@ -371,8 +369,7 @@ def test_without_dask_the_error_names_the_extra(tmp_path):
     assert "pip install 'cholup[dask]'" in run_python(code, tmp_path)
 
 
-def test_the_examples_in_the_docstrings_and_the_manual():
-    assert tuple(doctest.testmod(calls)) == (0, 5)
+def test_the_examples_in_the_manual():
     page = (ROOT / "docs" / "dask.md").read_text(encoding="utf-8")
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)

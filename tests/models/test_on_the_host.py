@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.checks import assert_matrix, assert_same_bits, assert_scalars
+from support.checks import assert_matrix, assert_same_bits, assert_scalars, assert_vectors
 
 import cholup
 from cholup import RecursiveLeastSquares, StreamingCovariance
@@ -85,14 +85,12 @@ def test_threads_take_turns(rng):
 
 
 @pytest.mark.parametrize("dim", [40, 300])
-def test_only_deficient_items_pay_for_an_svd_even_when_large_and_in_float32(rng, monkeypatch, dim):
+def test_a_deficient_item_is_found_even_when_large_and_in_float32(rng, dim):
     X = rng.standard_normal((3, 3 * dim, dim), np.float32)
     X[1, :, -1] = X[1, :, 0] - X[1, :, 1]
     regression, gaussian = (kind(dim, 3, dtype=np.float32) for kind in (RecursiveLeastSquares, StreamingCovariance))
     regression.update_many(X, X[..., 0])
     gaussian.update_many(X)
-    decomposed, svd = [], np.linalg.svd
-    monkeypatch.setattr(np.linalg, "svd", lambda matrices: decomposed.append(len(matrices)) or svd(matrices))
     assert regression.rank.tolist() == [dim, dim - 1, dim]
     assert gaussian.mahalanobis(X[:, 0], return_status=True)[1].tolist() == [0, cholup.Status.SINGULAR, 0]
-    assert decomposed == [1, 1]
+    assert_vectors(regression.coef[1], np.linalg.lstsq(X[1].astype(float), X[1, :, 0], rcond=1e-5)[0], steps=dim)

@@ -74,7 +74,7 @@ def test_one_plain_npz_at_exactly_the_path(tmp_path, monkeypatch, kind, name):
     monkeypatch.chdir(tmp_path)
     kind(2).save(name)
     assert os.listdir(tmp_path) == [name]
-    assert entries(name)["format_version"] == 1
+    assert entries(name)["format_version"] == 2
     assert type(cholup.load(name)) is kind
 
 
@@ -219,7 +219,7 @@ def test_foreign(path, write):
 
 
 def test_newer_whatever_else_it_holds(path):
-    rewrite(path, format_version=2, settings=None, triangles=b"something new")
+    rewrite(path, format_version=3, settings=None, triangles=b"something new")
     assert_refused(path, "newer")
 
 

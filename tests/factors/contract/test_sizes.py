@@ -60,7 +60,7 @@ def test_items_whole_pages_apart(backend, dtype, rng, batch, dim, lower):
 @pytest.mark.parametrize(("dim", "room"), [(16, 32), (21, 32), (32, 32), (47, 64), (64, 64), (125, 128)])
 @pytest.mark.parametrize("lower", [True, False])
 def test_an_item_has_the_same_bits_at_any_alignment_and_beside_any_others(cpu_backend, dtype, rng, dim, room, lower):
-    """Full groups of items that lie pages apart are staggered, and long columns are taken in aligned vectors."""
+    """Items that lie pages apart go a few at a time, and long columns are taken in aligned vectors."""
     L, x = builders.problem(rng, 35, dim, dtype)
     decay, inside = rng.uniform(0.5, 1, 35).astype(dtype), np.tri(dim, dtype=bool)
     results = []

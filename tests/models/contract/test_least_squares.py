@@ -83,10 +83,23 @@ def test_deficient_items_get_the_shortest_solution(backend, dtype, rng, window):
     for item, coef in enumerate(model.coef):
         assert_coef(coef, X[item], y[item], steps=12)
     assert_scalars(model.rss, np.square(X @ np.linalg.pinv(X, 1e-11) @ y - y).sum(axis=1), steps=12)
-    prediction, std = model.predict(np.ones(4), return_std=True)
-    assert np.isfinite(prediction).all()
-    for uncertainty in (std, model.stderr, model.sample(rng=0)):
-        assert np.isfinite(uncertainty[0]).all() and np.isnan(uncertainty[1:]).all()
+    assert np.isfinite(model.sample(rng=0)[0]).all() and np.isnan(model.sample(rng=0)[1:]).all()
+
+    # What lies in the data's row space has the pseudo-inverse's uncertainty, and all else has none.
+    inverse = np.linalg.pinv(X, 1e-11)
+    for vectors in (np.eye(4)[:, None], np.ones((1, 1, 4)), X.swapaxes(0, 1), X[None, :, 0]):
+        parts = np.einsum("mnd,ndk->mnk", np.broadcast_to(vectors, (len(vectors), 8, 4)), inverse)
+        inside = np.abs(np.einsum("mnk,nkd->mnd", parts, X) - vectors).max(axis=-1) < 1e-9
+        for given in (vectors, vectors[0]):
+            prediction, std = model.predict(given, return_std=True)
+            part = ... if given is vectors else 0
+            assert np.isfinite(prediction).all()
+            np.testing.assert_array_equal(np.isfinite(std), inside[part])
+            assert_scalars(std[inside[part]], np.linalg.norm(parts, axis=-1)[part][inside[part]], steps=12 * 16)
+    spreads = model.predict(np.eye(4)[:, None], return_std=True)[1].T
+    expected = np.sqrt(model.rss / (12 - model.rank[:, None]))[..., None] * spreads[:, None]
+    np.testing.assert_array_equal(np.isnan(model.stderr), np.isnan(expected))
+    assert_scalars(np.nan_to_num(model.stderr), np.nan_to_num(expected), steps=4)
 
 
 @pytest.mark.parametrize("ridge", [0.0, 1e-7])

@@ -119,8 +119,8 @@ def test_values_that_overflow_the_factor_leave_like_any_others(backend, dtype, w
 
 
 def test_a_window_that_overflows_only_when_queried_gives_nan(backend):
-    model = covariance(backend, 1, window=3, dtype=np.float32)
-    for value in [1, 2, 3e38, -3e38]:
+    model = covariance(backend, 1, window=3)
+    for value in [1, 2, 1.7e308, -1.7e308]:
         model.update([value])
     assert model.count == 3
     assert np.isnan(model.mean).all()

@@ -73,7 +73,12 @@ cdef enum:
 
 # Models.
 cdef enum:
-    STAGED_BYTES = 32_000  # of samples staged for the rank-1 update, against L1
+    STAGED_ROWS = 4  # rows, or groups, rotated side by side, against the wait for a square root
+    STAGED_GROUPS_BYTES = 40_000  # of those groups' records together, against L1
+    RUNG_BYTES = 8 << 20  # of a window's summaries for each place in a block, against finding each again
+    JACOBI_DIRECTIONS = 8  # that meet all the later ones in one pass, against the caches
+    ROWS_AHEAD = 8  # rows of each series, against the latency of memory
+    UNEVEN_RUNS = 3  # times the mean, from which a longest run of `index` is worth sorting the runs by length
 
 # Learning rules.
 cdef enum:

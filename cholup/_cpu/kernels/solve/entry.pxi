@@ -11,14 +11,13 @@ cdef struct Sides:
 
 cdef struct SolveJob:
     Stack stack
-    Sides b  # without data, the sides are the rows that lie below the leading block
+    Sides b
     Sides out
-    Sides status  # may have no data
+    Sides status
     Py_ssize_t sides
     bint forward
     bint backward
     bint squared  # return |x|² instead of x
-    Py_ssize_t ahead  # bytes from an interleaved group to what is prefetched with it; 0 for the next groups
 
 
 include "loops.pxi"
@@ -63,15 +62,6 @@ cdef SolvePlan plan_solve(const SolveJob* job) noexcept nogil:
     return SolvePlan(solve_within, 1, job.sides, dim * 10 + 2 * time / LANES, (blocks_in(dim) + 1) * VECTOR_BYTES)
 
 
-cdef inline Py_ssize_t positions_before(const SolvePlan* plan, Py_ssize_t item) noexcept nogil:
-    return ceil_div(item, plan.items) * plan.positions
-
-
-cdef int run_solve(SolveJob* job) except -1:
-    cdef SolvePlan plan = plan_solve(job)
-    return run(plan.task, job, positions_before(&plan, job.stack.batch.size), 1, plan.nanoseconds, plan.scratch_bytes)
-
-
 cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const Batch* repeats) noexcept:
     sides.data = cnp.PyArray_BYTES(array)
     sides.step = cnp.PyArray_STRIDE(array, items.ndim) if cnp.PyArray_NDIM(array) > items.ndim else 0
@@ -80,7 +70,7 @@ cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const 
 
 
 def solve(factors, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward, bint backward):
-    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b. If they are short, L is the factors' leading block.
+    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b.
 
     `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
     """
@@ -100,25 +90,7 @@ def solve(factors, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forw
     read_sides(&job.out, out, &items, &repeats)
     read_sides(&job.status, status, &items, &repeats)
     job.forward, job.backward, job.squared = forward, backward, cnp.PyArray_NDIM(out) == items.ndim
-    job.stack.first.dim, job.ahead = cnp.PyArray_DIM(b, items.ndim), 0
     job.sides = repeats.size // job.stack.batch.size
-    run_solve(&job)
-
-
-cdef int read_regression(SolveJob* job, factors, cnp.ndarray coef) except -1:
-    read_stack(&job.stack, factors)
-    job.sides, job.stack.first.dim = cnp.PyArray_DIM(coef, 1), cnp.PyArray_DIM(coef, 2)
-    job.out.data, job.out.step = cnp.PyArray_BYTES(coef), cnp.PyArray_STRIDE(coef, 2)
-    read_axes(&job.out.by_item, coef, 0, 1, cnp.PyArray_DIMS(coef))
-    read_axes(&job.out.by_side, coef, 1, 1, &cnp.PyArray_DIMS(coef)[1])
-    job.b.data = job.status.data = NULL
-    job.forward, job.backward, job.squared, job.ahead = False, True, False, 0
-    return 0
-
-
-def regress(factors, cnp.ndarray coef):
-    """For a flat batch of factors [[L, 0], [Z, ·]], put Z L⁻¹ in `coef`, shape (n, t, d)."""
-    cdef SolveJob job
-    if cnp.PyArray_SIZE(coef):
-        read_regression(&job, factors, coef)
-        run_solve(&job)
+    cdef SolvePlan plan = plan_solve(&job)
+    run(plan.task, &job, ceil_div(job.stack.batch.size, plan.items) * plan.positions, 1, plan.nanoseconds,
+        plan.scratch_bytes)

@@ -46,35 +46,12 @@ cdef inline unsigned nonfinite_strided(const vec* x, Py_ssize_t gap, Py_ssize_t 
     return alarmed(probe)
 
 
-cdef void read_own_rows(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
-    cdef char* rows[LANES]
-    cdef const Factor* f = &job.stack.first
-    cdef Py_ssize_t k, item, side
-    cdef int r
-    for r in range(LANES):
-        item = s.group.item[r] if s.over_items else s.fixed
-        side = s.fixed if s.over_items else s.group.item[r]
-        rows[r] = factor_of(&job.stack, item).data + side * f.down
-    for k in range(f.dim):
-        x[k * gap] = gather_one(rows, element(f, f.dim, k) - f.data)
-
-
-cdef unsigned read_slice(const SolveJob* job, const Factor* f, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
+cdef unsigned read_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
     # Returns the lanes that are not finite.
     cdef char* rows[LANES]
-    cdef Line line = Line(<char*> x, gap * VECTOR_BYTES, 0)
-    cdef Line own
-    cdef Py_ssize_t k
-    if job.b.data != NULL:
-        slice_rows(rows, &job.b, s)
-        gather_line(line, rows, 0, job.b.step, f.dim)
-    elif s.over_items and job.stack.interleaved:
-        own = Line(element(f, f.dim + s.fixed, 0), f.across - f.shrink, f.shrink)
-        for k in range(f.dim):
-            x[k * gap] = advance(&own)[0]
-    else:
-        read_own_rows(job, s, x, gap)
-    return nonfinite_strided(x, gap, f.dim)
+    slice_rows(rows, &job.b, s)
+    gather_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.b.step, job.stack.first.dim)
+    return nonfinite_strided(x, gap, job.stack.first.dim)
 
 
 cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap, Verdict verdict) noexcept nogil:
@@ -90,10 +67,9 @@ cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t ga
     verdict.broken |= nonfinite_strided(x, gap, size)
     failed = s.group.live & (verdict.not_finite | verdict.singular | verdict.broken)
     if rarely(failed != 0):
-        if job.status.data != NULL:
-            slice_rows(rows, &job.status, s)
-            for r in range(s.group.used):
-                rows[r][0] = status_of(&verdict, r)
+        slice_rows(rows, &job.status, s)
+        for r in range(s.group.used):
+            rows[r][0] = status_of(&verdict, r)
         for i in range(size):
             x[i * gap] = choose(mask_of(failed), splat(NAN), x[i * gap])
     slice_rows(rows, &job.out, s)
@@ -115,9 +91,9 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
     # A position is a group and a right-hand side. A few groups go through the sides together.
     cdef const SolveJob* job = <SolveJob*> context
     cdef const Stack* stack = &job.stack
-    cdef Py_ssize_t dim = stack.first.dim, stored = stack.first.across // VECTOR_BYTES if stack.interleaved else dim
+    cdef Py_ssize_t dim = stack.first.dim
     cdef Py_ssize_t side, first_side, sides, first
-    cdef Factor f = Factor(NULL, dim, VECTOR_BYTES, stored * VECTOR_BYTES, VECTOR_BYTES, 0)
+    cdef Factor f = Factor(NULL, dim, VECTOR_BYTES, dim * VECTOR_BYTES, VECTOR_BYTES, 0)
     cdef System each[SOLVE_GROUPS]
     cdef Systems systems
     cdef Verdict verdicts[SOLVE_GROUPS]
@@ -137,14 +113,12 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
             verdicts[g] = judge_pivots(&f, True)
         for side in range(first_side, first_side + sides):
             for g in range(count):
-                slices[g].fixed, f.data = side, <char*> each[g].triangle
-                verdicts[g].not_finite = read_slice(job, &f, &slices[g], each[g].x, 1)
-            systems = Systems(&each[0], count, dim, stored, <char*> each[0].triangle, 0)
+                slices[g].fixed = side
+                verdicts[g].not_finite = read_slice(job, &slices[g], each[g].x, 1)
+            systems = Systems(&each[0], count, dim, dim, <char*> each[0].triangle, 0)
             if stack.interleaved and side == first_side:
-                systems.upcoming += job.ahead if job.ahead else count * stack.axes.stride[0]
-                systems.pace = VECTOR_BYTES
-                prefetch_entries(&systems, count * (triangular(stored) - triangular(dim)))
-                systems.pace >>= job.forward and job.backward
+                systems.upcoming += count * stack.axes.stride[0]
+                systems.pace = VECTOR_BYTES >> (job.forward and job.backward)
             if job.forward:
                 forward_systems(&systems)
             if job.backward:
@@ -172,7 +146,7 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
         for v in range(width):
             slices[v].over_items, slices[v].fixed = False, item
             consecutive_group(&slices[v].group, first + v * LANES, job.sides)
-            not_finite[v] = read_slice(job, &f, &slices[v], x + v, SIDE_VECTORS)
+            not_finite[v] = read_slice(job, &slices[v], x + v, SIDE_VECTORS)
         if job.forward:
             substitute_sides(&f, x, width, False)
         if job.backward:
@@ -199,11 +173,7 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         item, side = position // job.sides, position % job.sides
         f, out = factor_of(&job.stack, item), entry_of(&job.out, item, side)
         look_ahead(&f, factor_of(&job.stack, min(item + 1, job.stack.batch.size - 1)).data)
-        if job.b.data != NULL:
-            load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
-        else:
-            for i in range(blocks * LANES):
-                (<real*> x)[i] = get(element(&f, dim + side, i)) if i < dim else 0
+        load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
         verdict = judge_pivots(&f, False)
         verdict.not_finite = nonfinite_lanes(x, blocks) != 0
         if job.forward:
@@ -216,7 +186,6 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
             x[0] = splat(lane_sum(squares_by_lane(x, blocks)))
         verdict.broken |= nonfinite_lanes(x, 1 if job.squared else blocks) != 0
         status = status_of(&verdict, 0)
-        if job.status.data != NULL:
-            entry_of(&job.status, item, side)[0] = status
+        entry_of(&job.status, item, side)[0] = status
         for i in range(1 if job.squared else dim):
             put(out + i * job.out.step, NAN if status else (<real*> x)[i])

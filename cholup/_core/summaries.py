@@ -1,0 +1,143 @@
+"""What a model remembers of its data, and what each back end does with that."""
+
+import enum
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from .arrays import FLOAT64, Array, Scalars, Shape
+
+Layout = dict[str, tuple[Shape, np.dtype[Any]]]
+"""The shape for one item, and the dtype, of each of several arrays."""
+
+INT64, INT8 = np.dtype(np.int64), np.dtype(np.int8)
+
+
+class Flaw(enum.IntEnum):
+    """Why a Gaussian has no density."""
+
+    NONE = 0
+    TOO_FEW = 1  # its divisor is not positive
+    FLAT = 2  # its covariance is singular
+    BROKEN = 3  # its state is not finite
+
+
+class Design(NamedTuple):
+    """A model's settings, as the back ends take them."""
+
+    dim: int
+    dtype: np.dtype[Any]  # of samples and results; the state is always float64
+    forgetting: float
+    ridge: float | tuple[float, ...]
+    window: int  # 0 for none
+    reliability: bool
+    regression: bool = False
+    targets: Shape = (0,)  # the axes of y
+    ridged: bool = False  # a second triangle starts from the ridge, and follows the data
+    rcond: float = -1.0  # negative for automatic
+
+    @property
+    def width(self) -> int:
+        """The length of a row [x y]."""
+        return self.dim + (self.targets[0] if self.targets else 1)
+
+    @property
+    def spacing(self) -> int:
+        """The steps between a window's suffixes."""
+        return min(self.window, max(16, self.width))
+
+    @property
+    def slots(self) -> int:
+        """Suffix j starts at step (j + 1)·spacing, so the last is empty."""
+        return self.window and -(-self.window // self.spacing)
+
+    def ridges(self) -> Array:
+        return np.full(self.dim, self.ridge)
+
+    def probe(self) -> Array:
+        """A vector with no pattern that data are likely to share, to start inverse iteration."""
+        probe: Array = np.sin(np.arange(1.0, self.dim + 1) ** 2)
+        return probe
+
+    def fields(self) -> dict[str, Shape]:
+        """The parts of a record, in the kernels' order. docs/files.md says what each holds."""
+        numbers = "count", "n_samples", "steps", "roundings", "decay", "fade", "fractional", "inherited"
+        vector, triangle = (self.dim,), (self.width * (self.width + 1) // 2,)
+        own = {"heard": vector} if self.regression else {"freedom": (), "mean": vector, "mean_low": vector}
+        triangles = ["triangles", "ridged"] if self.ridged else ["triangles"]
+        return dict.fromkeys(numbers, ()) | own | dict.fromkeys(triangles, triangle)
+
+    def lap(self) -> Layout:
+        """A window's raw steps. A skipped sample is zeros, with weight zero; `position` is the next step's place."""
+        lap: Layout = {"samples": ((self.window, self.width), FLOAT64), "weights": ((self.window,), FLOAT64)}
+        return lap | {"position": ((), INT64)} if self.window else {}
+
+    def layout(self) -> Layout:
+        own: Layout = {name: (shape, FLOAT64) for name, shape in self.fields().items()}
+        suffixes = {f"suffix_{name}": ((self.slots, *shape), FLOAT64) for name, shape in self.fields().items()}
+        return own | suffixes | self.lap() if self.window else own
+
+    def readings(self, dtype: np.dtype[Any]) -> Layout:
+        """All that can be read of an item, with real results in `dtype`."""
+        vector, square = (self.dim,), (self.dim, self.dim)
+        shapes: dict[str, Shape] = dict.fromkeys(["forecast_std", "mahalanobis", "logpdf", "divisor"], ())
+        shapes |= dict.fromkeys(["forecast", "rss", "noise"], self.targets)  # noise is the residuals' deviation
+        shapes |= dict.fromkeys(["coef", "stderr"], (*self.targets, self.dim))
+        shapes |= dict.fromkeys(["mean", "mean_low"], vector)
+        shapes |= dict.fromkeys(["covariance", "scatter", "factor"], square)  # the last two are lower factors
+        fixed: dict[str, np.dtype[Any]] = {
+            "count": FLOAT64,
+            "n_samples": INT64,
+            "rank": INT64,
+            "flaw": INT8,
+            "status": INT8,
+        }
+        return {name: (shape, dtype) for name, shape in shapes.items()} | {k: ((), v) for k, v in fixed.items()}
+
+
+class Feed(NamedTuple):
+    """Checked samples, in any real dtype. Their leading axes broadcast to `shape`; a block's row axis follows."""
+
+    shape: Shape  # the batch's, or the index's
+    x: Array
+    y: Scalars | None
+    weight: Scalars
+    forgetting: Scalars | None
+    mask: Array | None
+    items: Array | None = None  # each sample's, if there is an index
+
+
+class Summaries(Protocol):
+    """The records of a flat batch. `items` are positions in it, as intp, and None means all of them.
+
+    A call that is interrupted leaves each item whole.
+    """
+
+    design: Design
+    size: int
+    xp: Any
+
+    @property
+    def anchor(self) -> Array:
+        """One of its arrays, which tells the device."""
+
+    def export(self) -> dict[str, Array]:
+        """Copies of the arrays in the design's layout."""
+
+    def load(self, arrays: dict[str, Array]) -> None: ...
+    def take(self, items: Array | None) -> Self: ...
+    def put(self, items: Array | None, source: Self | None) -> None:
+        """Replace distinct items by all those of `source`, or by empty ones."""
+
+    def step(self, feed: Feed) -> Array:
+        """Learn one sample for each item, or for each entry of the index. Returns the status."""
+
+    def add_block(self, feed: Feed) -> Array:
+        """Learn each item's rows, or none of them if one is bad."""
+
+    def merge(self, later: Self) -> Array: ...
+    def read(
+        self, names: tuple[str, ...], shape: Shape, items: Array | None, dtype: np.dtype[Any], ddof: float = 1.0,
+        x: Array | None = None,
+    ) -> dict[str, Array]:  # fmt: skip
+        """New arrays, with the items in `shape`. `x` has a vector for each, if any reading needs one."""

@@ -1,0 +1,127 @@
+# The last w steps of each item, with nothing ever subtracted, so a sample that has left leaves no trace.
+#
+# Steps come in laps of w, and the item's record holds the lap so far. When a lap ends, its suffixes that start at every
+# `spacing`-th place get a record each. The window is then a few raw samples, one such suffix, and the item's record.
+# A scan keeps a *rung* for each place of the present block of `spacing`: the suffix that starts there.
+
+cdef inline void sample_rows(char** rows, const Store* store, const Cohort* c, const Py_ssize_t* places) noexcept nogil:
+    cdef int r
+    for r in range(LANES):
+        rows[r] = <char*> (store.samples + (c.group.item[r] * store.design.window + places[r]) * store.design.width)
+
+
+cdef void find_places(const Store* store, Cohort* c) noexcept nogil:
+    cdef int r
+    for r in range(LANES):
+        c.places[r] = store.places[c.group.item[r]]
+        c.in_block[r] = c.places[r] % store.design.spacing
+    c.laddered = 0
+
+
+cdef unsigned keep_sample(const Store* store, Cohort* c, vec* x, const vec* weight, unsigned used,
+                          unsigned stepping) noexcept nogil:
+    # A skipped sample is kept as zeros. Returns the lanes whose lap has ended.
+    cdef const Design* d = &store.design
+    cdef char* rows[LANES]
+    cdef unsigned ended = 0
+    cdef Py_ssize_t j
+    cdef int r
+    for j in range(d.width if used != ALL_LANES else 0):
+        x[j] = only(used, x[j])
+    sample_rows(rows, store, c, c.places)
+    scatter_vector(d, x, rows, d.width, stepping)
+    for r in range(LANES):
+        if stepping >> r & 1:
+            store.weights[c.group.item[r] * d.window + c.places[r]] = (<real*> weight)[r] if used >> r & 1 else 0
+            c.places[r], c.in_block[r] = c.places[r] + 1, c.in_block[r] + 1
+            if c.places[r] == d.window:
+                c.places[r], c.in_block[r], ended = 0, d.spacing, ended | 1 << r
+            if c.in_block[r] == d.spacing:
+                c.in_block[r], c.laddered = 0, c.laddered & ~(1 << r)
+            store.places[c.group.item[r]] = c.places[r]
+    return ended
+
+
+cdef void admit_kept(const Store* store, const Cohort* c, Stage* stage, real* record, const Py_ssize_t* places,
+                     unsigned lanes) noexcept nogil:
+    cdef const Design* d = &store.design
+    cdef char* rows[LANES]
+    cdef vec weight, one = splat(1)
+    cdef int r
+    for r in range(LANES):
+        rows[r] = <char*> (store.weights + c.group.item[r] * d.window + places[r])
+    weight = gather_one(rows, 0)
+    lanes &= ~zero_lanes(weight)
+    if lanes:
+        sample_rows(rows, store, c, places)
+        gather_vector(next_row(d, stage), rows, d.width)
+        admit(d, stage, record, &weight, &one, &one, lanes)
+        stage.depth += 1
+        if stage.depth == STAGED_ROWS:
+            drain(d, stage)
+
+
+cdef void end_lap(const Store* store, const Cohort* c, Room* room, unsigned lanes) noexcept nogil:
+    cdef const Design* d = &store.design
+    cdef Py_ssize_t place
+    cdef Py_ssize_t places[LANES]
+    cdef char* rows[LANES]
+    cdef int r
+    for r in range(pitch_of(d)):
+        blank_record(d, room.total + r, pitch_of(d))
+    copy_some(d, c.record, room.total, d.size, lanes)
+    for place in range(d.window - 1, d.spacing - 1, -1):
+        for r in range(LANES):
+            places[r] = place
+        admit_kept(store, c, &room.stage, room.total, places, lanes)
+        if place % d.spacing == 0:
+            drain(d, &room.stage)
+            rows_of(rows, store.suffixes + (place // d.spacing - 1) * d.size, d.slots * d.size, &c.group)
+            scatter_elements(d, room.total, rows, d.size, lanes)
+
+
+cdef void extend_suffix(const Store* store, Cohort* c, Room* room, unsigned lanes) noexcept nogil:
+    # Puts the previous lap from each lane's place on in `room.total`, and fills the rungs on the way if there are any.
+    cdef const Design* d = &store.design
+    cdef Py_ssize_t rung, lowest = d.spacing
+    cdef Py_ssize_t places[LANES]
+    cdef char* rows[LANES]
+    cdef unsigned wanted
+    cdef int r
+    for r in range(LANES):
+        rows[r] = <char*> (store.suffixes + (c.group.item[r] * d.slots + c.places[r] // d.spacing) * d.size)
+        lowest = min(lowest, c.in_block[r]) if lanes >> r & 1 else lowest
+    gather_elements(d, room.total, rows, d.size)
+    for rung in range(d.spacing - 1, lowest - 1, -1):
+        wanted = 0
+        for r in range(LANES):
+            places[r] = c.places[r] - c.in_block[r] + rung
+            wanted |= <unsigned> (c.places[r] <= places[r] < d.window) << r
+            places[r] = min(places[r], d.window - 1)
+        admit_kept(store, c, &room.stage, room.total, places, lanes & wanted)
+        if room.rungs != NULL:
+            drain(d, &room.stage)
+            copy_some(d, part(d, room.rungs, rung * d.size), room.total, d.size, lanes)
+    drain(d, &room.stage)
+    c.laddered |= lanes
+
+
+cdef void assemble_window(const Store* store, Cohort* c, Room* room) noexcept nogil:
+    # Puts the record of all that is in the window in `room.total`.
+    cdef const Design* d = &store.design
+    cdef unsigned lanes, left = ALL_LANES
+    cdef Py_ssize_t i
+    cdef int r, other
+    if room.rungs == NULL or c.laddered != ALL_LANES:
+        extend_suffix(store, c, room, ALL_LANES if room.rungs == NULL else ALL_LANES & ~c.laddered)
+    for r in range(LANES if room.rungs != NULL else 0):
+        if left >> r & 1:
+            lanes = 0
+            for other in range(LANES):
+                lanes |= <unsigned> (c.in_block[other] == c.in_block[r]) << other
+            copy_some(d, room.total, part(d, room.rungs, c.in_block[r] * d.size), d.size, lanes)
+            left &= ~lanes
+    merge_records(d, room.total, c.record, ALL_LANES, room)
+    lanes = broken_lanes(d, room.total, d.size)
+    for i in range(d.vectors, d.size if lanes else 0):  # an overflow anywhere leaves no result to be trusted
+        set_at(room.total, i, splat(NAN), lanes, d.across)

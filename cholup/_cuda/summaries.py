@@ -1,0 +1,168 @@
+"""A model's records on a GPU: flattens the samples, and hands the items that are hard to solve to the host."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.arrays import FLOAT64, Array, Shape, cast, on_gpu, to_host
+from .._core.indivisible import held_signals
+from .._core.jobs import rounds
+from .._core.status import Status
+from .._core.summaries import Design, Feed, Summaries
+from .records import Block, Records
+from .solutions import Solution
+from .window import Window
+
+_BLOCK_NUMBERS = 1 << 23  # of the rows that are cast and weighted at a time
+_FROM_THE_RECORD = {"count", "n_samples", "mean", "mean_low", "divisor", "scatter"}
+
+
+class DeviceSummaries:
+    """See `Summaries`. A change is many launches, so signal handlers wait for its end."""
+
+    def __init__(self, design: Design, size: int, on_host: Callable[[Design, int], Summaries]) -> None:
+        self.design, self.size, self._on_host = design, size, on_host
+        self._records = Records(design, size)
+        self._window = Window(design, self._records) if design.window else None
+        self.xp, self.anchor = self._records.xp, self._records.numbers["count"]
+        self._solved: dict[float, Solution] = {}  # for the last ddof, until the next change
+        self._hard: Summaries | None = None  # that solution's unsettled items
+
+    def _state(self, items: Array | None) -> dict[str, Array]:
+        return self._records.state(items) | (self._window.state(items) if self._window else {})
+
+    def _set_state(self, state: dict[str, Array], items: Array | None) -> None:
+        with held_signals():
+            self._solved.clear()
+            self._records.set_state(state, items)
+            if self._window:
+                self._window.set_state(state, items)
+
+    def export(self) -> dict[str, Array]:
+        state = self._state(None)
+        return {name: state[name] for name in self.design.layout()}
+
+    def load(self, arrays: dict[str, Array]) -> None:
+        self._set_state({name: self.xp.asarray(array) for name, array in arrays.items()}, None)
+
+    def take(self, items: Array | None) -> Self:
+        taken = type(self)(self.design, self.size if items is None else items.size, self._on_host)
+        taken._set_state(self._state(None if items is None else items.reshape(-1)), None)
+        return taken
+
+    def put(self, items: Array | None, source: Self | None) -> None:
+        source = source or type(self)(self.design, self.size if items is None else items.size, self._on_host)
+        self._set_state(source._state(None), None if items is None else items.reshape(-1))
+
+    def _block(self, feed: Feed, rows: slice | None) -> tuple[Block, Array]:
+        """Some of a block's rows, or a step's one, with a flat batch, and the status of each. A bad one is unused."""
+        xp, design, axes = self.xp, self.design, len(feed.shape)
+
+        def flat(part: Any, dtype: np.dtype[Any], *own: int) -> Array:
+            part = part if on_gpu(part) else xp.full((), float(part))
+            if rows is None:
+                part, shape = part[(slice(None),) * min(axes, part.ndim) + (None,)], (*feed.shape, 1)
+            else:
+                part = xp.broadcast_to(part, (*feed.shape, feed.x.shape[-2], *own))[(slice(None),) * axes + (rows,)]
+                shape = part.shape[: axes + 1]
+            part = xp.broadcast_to(cast(cast(part, dtype), FLOAT64), (*shape, *own))
+            return part.reshape(math.prod(feed.shape), shape[-1], math.prod(own))  # type: ignore[no-any-return]
+
+        values = flat(feed.x, design.dtype, design.dim)
+        if design.regression:
+            values = xp.concatenate([values, flat(feed.y, design.dtype, *design.targets)], axis=2)
+        given = feed.weight, design.forgetting if feed.forgetting is None else feed.forgetting, feed.mask
+        weight, forgetting, use = (flat(1 if part is None else part, FLOAT64)[..., 0] for part in given)
+        status = ~(xp.isfinite(values).all(axis=2) & xp.isfinite(weight)) * np.int8(Status.NOT_FINITE)
+        invalid = (use > 1) | (weight < 0) | ~((forgetting >= 0) & (forgetting <= 1))
+        status = (xp.where(invalid, Status.INVALID_ARGUMENT.value, status) * (use != 0)).astype(np.int8)
+        return self._only(Block(values, weight, forgetting, use != 0), status == 0), status
+
+    def _only(self, block: Block, wanted: Array) -> Block:
+        where, used = self.xp.where, block.used & wanted
+        values, weight = where(used[..., None], block.values, 0.0), where(used, block.weight, 0.0)
+        return Block(values, weight, where(used, block.forgetting, 1.0), used)
+
+    def _step(self, sample: Block, status: Array, items: Array | None) -> Array:
+        records = self._records if items is None else self._records.take(items)
+        with held_signals():
+            self._solved.clear()
+            overflow = records.add(sample)
+            if items is not None:
+                self._records.set_state(records.state(), items)
+            if self._window:  # a sample that overflows takes its step too, or the lap that holds the damage never ends
+                stepping = self.xp.flatnonzero(status == 0)
+                chosen = Block(*(part[stepping] for part in sample))
+                self._window.keep(chosen, stepping if items is None else items[stepping])
+        return status | overflow * sample.used[:, 0]  # type: ignore[no-any-return]
+
+    def step(self, feed: Feed) -> Array:
+        sample, statuses = self._block(feed, None)
+        status = statuses[:, 0].copy()
+        if feed.items is None:
+            return self._step(sample, status, None).reshape(feed.shape)
+        items = feed.items.reshape(-1)  # what is out of range comes as -1
+        stray = (items < 0) & (sample.used[:, 0] | (status != 0) | bool(self._window))
+        self.xp.copyto(status, Status.INVALID_ARGUMENT.value, where=stray)
+        for samples, chosen in rounds(items):
+            status[samples] = self._step(Block(*(part[samples] for part in sample)), status[samples], chosen)
+        return status.reshape(feed.shape)
+
+    def add_block(self, feed: Feed) -> Array:
+        xp, rows, status = self.xp, feed.x.shape[-2], self.xp.zeros(self.size, np.int8)
+        most = max(1, _BLOCK_NUMBERS // max(1, self.size * self.design.width))
+        pieces = [slice(first, first + most) for first in range(0, rows, most)]
+        for piece in pieces:
+            block, statuses = self._block(feed, piece)
+            status = xp.maximum(status, statuses.max(axis=1))
+        accepted, rejected = (status == 0)[:, None], status
+        if self._window:  # the earlier rows would only leave again
+            pieces = [slice(row, row + 1) for row in range(max(0, rows - self.design.window), rows)]
+        with held_signals():
+            self._solved.clear()
+            for piece in pieces:
+                block = self._only(self._block(feed, piece)[0] if len(pieces) > 1 or self._window else block, accepted)
+                status = status | (self._step(block, rejected, None) if self._window else self._records.add(block))
+        return xp.where(rejected != 0, rejected, status).reshape(feed.shape)  # type: ignore[no-any-return]
+
+    def merge(self, later: Self) -> Array:
+        with held_signals():
+            self._solved.clear()
+            return self._records.merge(later._records)
+
+    def _solution(self, items: Array | None, ddof: float) -> Solution:
+        if items is not None:
+            return Solution(self._window.total(items) if self._window else self._records.take(items), ddof)
+        if ddof not in self._solved:
+            records = self._window.total(self.xp.arange(self.size)) if self._window else self._records
+            self._hard, self._solved = None, {ddof: Solution(records, ddof)}
+        return self._solved[ddof]
+
+    def _downloaded(self, items: Array) -> Summaries:
+        host = self._on_host(self.design, len(items))
+        host.load({name: to_host(array) for name, array in self._state(items).items()})
+        return host
+
+    def read(
+        self, names: tuple[str, ...], shape: Shape, items: Array | None, dtype: np.dtype[Any], ddof: float = 1.0,
+        x: Any = None,
+    ) -> dict[str, Array]:  # fmt: skip
+        """With `x`, which is for deficient items, all the work is done on the host."""
+        xp, layout, items = self.xp, self.design.readings(dtype), None if items is None else items.reshape(-1)
+        if x is not None:
+            distinct, places = np.unique(to_host(items), return_inverse=True)
+            found = self._downloaded(xp.asarray(distinct)).read(names, shape, places, dtype, ddof, x.get())
+            return {name: xp.asarray(array) for name, array in found.items()}
+        solution, count = self._solution(items, ddof), math.prod(shape)
+        found = {
+            name: getattr(solution, name).astype(layout[name][1]).reshape(count, *layout[name][0]) for name in names
+        }
+        if not _FROM_THE_RECORD.issuperset(names) and len(hard := solution.unsettled):
+            if items is None and self._hard is None:
+                self._hard = self._downloaded(hard)
+            host = self._hard if items is None and self._hard else self._downloaded(items[hard])  # type: ignore[index]
+            for name, array in host.read(names, (len(hard),), None, dtype, ddof).items():
+                found[name][hard] = xp.asarray(array)
+        return {name: array.reshape((*shape, *layout[name][0])) for name, array in found.items()}

@@ -1,0 +1,65 @@
+"""Brings a model's state from format 1 to the present one."""
+
+import numpy as np
+
+from .._core.arrays import FLOAT32, FLOAT64, Array
+from .._core.summaries import Design, Feed, Layout
+from .._devices import summaries_on
+
+
+def layout(design: Design) -> Layout:
+    """Triangles and samples had the model's dtype."""
+    present = design.layout()
+    numbers = ["count", "steps", "trace"] if design.regression else ["count", "steps", "freshness"]
+    own: Layout = dict.fromkeys(numbers, ((), FLOAT64)) | ({} if design.regression else {"mean": present["mean"]})
+    own |= {name: (present[name][0], design.dtype) for name in ("triangles", "ridged") if name in present}
+    if not design.window:
+        return own
+    suffixes = {f"suffix_{name}": ((design.slots, *shape), dtype) for name, (shape, dtype) in own.items()}
+    return own | suffixes | design.lap() | {"samples": (present["samples"][0], design.dtype)}
+
+
+def upgraded(design: Design, old: dict[str, Array]) -> dict[str, Array]:
+    """For host arrays with a flat batch."""
+    with np.errstate(all="ignore"):
+        return _replayed(design, old) if design.window else _extended(design, old)
+
+
+def _replayed(design: Design, old: dict[str, Array]) -> dict[str, Array]:
+    """A window still has its samples."""
+    size, dim = len(old["position"]), design.dim
+    order = np.arange(size)[:, None], (old["position"][:, None] + np.arange(design.window)) % design.window
+    rows, weights, summaries = old["samples"][order], old["weights"][order], summaries_on("cpu", design, size)
+    summaries.add_block(Feed((size,), rows[..., :dim], rows[..., dim:], weights, None, None))
+    return summaries.export()
+
+
+def _extended(design: Design, old: dict[str, Array]) -> dict[str, Array]:
+    count, steps, forgetting = old["count"], old["steps"], design.forgetting
+    roundings = steps if forgetting == 1 else np.minimum(steps, 1 / (1 - forgetting))
+    new = {name: array.astype(FLOAT64) for name, array in old.items()} | {
+        "n_samples": steps,
+        "roundings": roundings,
+        "decay": forgetting**steps,
+        "fade": forgetting ** (steps / 2),
+        "fractional": np.where(count == steps, 0, count),  # the weights are not known
+        # What format 1 took for the rounding error of a float32 factor. Widening does not make it smaller.
+        "inherited": (design.dtype == FLOAT32) * (steps > 0) * (np.sqrt(roundings) + design.dim) * 2.0**-22,
+    }
+    if not design.regression:
+        return new | {"freedom": count - old["freshness"], "mean_low": np.zeros_like(old["mean"])}
+    limits, rows = np.finfo(design.dtype), np.triu_indices(design.width)[1]
+    entries = np.abs(new["triangles"])
+    sizes, stuck = np.zeros((len(count), design.width)), np.zeros((len(count), design.width), bool)
+    np.maximum.at(sizes.T, rows, entries.T)
+    ratio = np.nan_to_num(sizes / sizes.max(axis=1, initial=0, keepdims=True))
+    # A variable that was silent until its products with the others stuck at subnormal values is past saving.
+    np.logical_or.at(stuck.T, rows, (entries.T > 0) & (limits.tiny > entries.T))
+    least = limits.tiny / limits.eps
+    lost = ((sizes < least) | (stuck & (sizes * ratio < least))) & (np.arange(design.width) < design.dim)
+    new["triangles"][lost[:, rows]] = 0
+    if design.ridged and forgetting < 1:
+        gone = (sizes > 0) | (new["fade"][:, None] * design.ridges().max() ** 0.5 < least)
+        new["ridged"][(lost & gone)[:, rows]] = 0
+    silent = (forgetting < 1) & (ratio < 1e-30)
+    return new | {"heard": (count[:, None] * np.where(silent, ratio**2, sizes > 0))[:, : design.dim]}
