@@ -50,6 +50,7 @@ def _from_table(name: str, value: Any) -> Array | None:
             if not (kind.is_numeric() or kind in (polars.Boolean, polars.Null)):
                 raise TypeError(f"{name} must hold real numbers, but its column {column!r} is {kind}: encode it")
         plain = len(set(kinds.values())) == 1 and (kind.is_float() or kind.is_integer() or kind == polars.Boolean)
+        plain = plain and not str(kind).endswith("128")  # NumPy has no such integers
         if plain and (array := value.to_numpy()).dtype != object and (kind.is_float() or array.dtype != FLOAT32):
             return array  # type: ignore[no-any-return]
         return value.cast(polars.Float64).to_numpy()  # type: ignore[no-any-return]
@@ -63,16 +64,21 @@ def _from_table(name: str, value: Any) -> Array | None:
     kinds = list(value.dtypes) if framed else [value.dtype]
     if framed and len(set(kinds)) == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind != "O":
         return None
+    if times := [kind for kind in kinds if kind.kind in "mM"]:
+        raise TypeError(f"{name} must hold real numbers, but has a column of {times[0]}: encode it")
     if all(pandas.api.types.is_numeric_dtype(kind) or kind.kind == "b" for kind in kinds):
         if any(kind.kind == "c" or kind == np.longdouble for kind in kinds):
             return None
-        single = all(kind.kind == "f" and kind.itemsize <= 4 for kind in kinds)
+        single = all(kind.kind == "f" and getattr(kind, "subtype", kind).itemsize <= 4 for kind in kinds)
         return value.to_numpy(FLOAT32 if single else FLOAT64, na_value=np.nan)  # type: ignore[no-any-return]
-    return value.to_numpy(object, na_value=np.nan)  # type: ignore[no-any-return]
+    objects = value.to_numpy(object)  # `na_value` fails for some Arrow types
+    return np.where(pandas.isna(objects), np.nan, objects) if objects.size else objects.astype(FLOAT64)
 
 
 def _from_objects(array: Array) -> Array:
     """Decimals, Python's big integers and the like; the elements tell what they are."""
+    if pandas := sys.modules.get("pandas"):  # an entry taken from a nullable column
+        array = np.where(np.reshape([x is pandas.NA for x in array.flat], array.shape), np.nan, array)
     elements = np.array(array.tolist())
     real = elements.dtype == object and all(isinstance(x, numbers.Real | Decimal | np.bool_) for x in array.flat)
     return array.astype(FLOAT64) if real else elements

@@ -1,7 +1,9 @@
 """Checks the samples of one call against the factors that they go to."""
 
 import math
+import sys
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -69,13 +71,35 @@ def check_chosen(mask: Any, index: Any, batch: Shape, xp: Any) -> Array | None:
     if chosen is None:
         return None
     if chosen.size == 1 < math.prod(batch) and as_array("mask", mask).dtype.kind in "iu":
-        warnings.warn(
+        _warn(
             f"reset takes a mask, and this integer applies to all {math.prod(batch)} items: to reset the item with "
-            "that number pass index=, or else pass a bool",
-            UserWarning,
-            stacklevel=3,
+            "that number pass index=, or else pass a bool"
         )
     return xp.flatnonzero(xp.broadcast_to(chosen, batch))  # type: ignore[no-any-return]
+
+
+def _warn(message: str) -> None:
+    """At the caller's line, however deep the call has gone."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cholup."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def warn_of_other_row_order(name: str, table: Any, **others: Any) -> None:
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(table, pandas.DataFrame):
+        return
+    for other, value in others.items():
+        if not isinstance(value, pandas.Series | pandas.DataFrame) or value.index.equals(table.index):
+            continue
+        # `equals` also tells dtypes and time zones apart, and NaN is a label like any other.
+        own, rows = ([None if pandas.isna(row) else row for row in each.index] for each in (value, table))
+        if own != rows and Counter(own) == Counter(rows):
+            _warn(
+                f"{other} has the index of {name} in another order, and cholup pairs rows by position. To pair them by "
+                f"label, pass {other}.reindex({name}.index); to pair them by position, pass {other}.to_numpy()"
+            )
 
 
 def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, Array]:
@@ -128,6 +152,8 @@ def check_samples_shape(x: Array, batch: Shape, dim: int, index: Any, name: str 
 def check_samples(
     batch: Shape, dim: int, dtype: np.dtype[Any], x: Any, weight: Any, decay: Any, mask: Any, index: Any
 ) -> Samples:
+    if type(x) is not np.ndarray:
+        warn_of_other_row_order("x", x, weight=weight, decay=decay, mask=mask, index=index)
     x, given_mask = as_floats("x", x, dtype), mask
     shape, index = check_samples_shape(x, batch, dim, index)
     weight, fade, mask = (
@@ -157,6 +183,8 @@ def check_rows_shape(X: Any, batch: Shape, dim: int) -> Shape:
 
 
 def check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, decay: Any, mask: Any) -> Rows:
+    if type(X) is not np.ndarray:
+        warn_of_other_row_order("X", X, weight=weight, mask=mask)
     X = as_floats("X", X, dtype)
     shape = check_rows_shape(X, batch, dim)
     return Rows(

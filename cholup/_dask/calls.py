@@ -1,6 +1,5 @@
 """The two public calls, and their checks, which read shapes and dtypes but compute nothing."""
 
-import copy
 import math
 from functools import partial
 from typing import Any
@@ -161,7 +160,8 @@ def fit(
         raise TypeError("y must be None for a StreamingCovariance, which has no targets")
     plan = Plan(reducer, model.batch, arrays, data, weight, mask)
     _, places, totals = map(list, zip(*plan.totals(), strict=True))
-    attributes = copy.deepcopy(model._own_attributes())
-    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)), attributes)}"
-    finish = partial(parts.whole_model, type(model), settings, places, attributes=attributes)
+    nothing = {name: np.empty((0, *array.shape[len(model.batch) :])) for name, array in arrays.items()}
+    shell = model._from_state(settings | {"batch": (0,)}, nothing)._with_attributes_of(model)
+    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)), shell._own_attributes())}"
+    finish = partial(parts.whole_model, shell, settings, places)
     return Delayed(name, plan.graph(name, {name: (finish, totals)}))

@@ -3,7 +3,6 @@
 Dask may run a task twice, or hand one result to several tasks, so nothing here changes its arguments.
 """
 
-import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +11,6 @@ import numpy as np
 from .._checks.arguments import check_mask
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, transposed
-from .._core.attributes import set_attributes
 from .._core.status import FactorError, Status, any_failed, conclude
 from .._factors.updates import update_many
 from .._models.base import Model
@@ -136,13 +134,8 @@ def chunk_of_factors(batch: Shape, place: Place, part: Part) -> Array:
     return L
 
 
-def whole_model(
-    kind: type[Model],
-    settings: Settings,
-    places: list[Place],
-    parts: list[Part],
-    attributes: dict[str, Any] | None = None,
-) -> Any:
+def whole_model(shell: Model, settings: Settings, places: list[Place], parts: list[Part]) -> Any:
+    """`shell` has no items, but the class and the attributes of the caller's model."""
     batch = settings["batch"]
 
     def joined(chunks: list[Array]) -> Array:
@@ -152,6 +145,5 @@ def whole_model(
         return whole
 
     arrays = {name: joined([part.arrays[name] for part in parts]) for name in parts[0].arrays}
-    model = kind._from_state(settings, arrays)
-    set_attributes(model, copy.deepcopy(attributes or {}))
+    model = shell._from_state(settings, arrays)._with_attributes_of(shell)
     return conclude(model, joined([part.status for part in parts]), None)

@@ -17,7 +17,7 @@ from .._checks.arguments import (
     check_size,
     check_vectors,
 )
-from .._checks.samples import check_chosen, check_items
+from .._checks.samples import check_chosen, check_items, warn_of_other_row_order
 from .._core.arrays import FLOAT64, Array, Shape, to_host
 from .._core.attributes import read_only
 from .._core.locks import both_locks
@@ -27,7 +27,7 @@ from .._cpu.summaries import HostSummaries
 from .._devices import launcher_named, summaries_on, together
 from .._saving.state import Saveable, Settings
 from . import format_1, labels
-from .inputs import check_feed, is_exactly
+from .inputs import check_feed, is_exactly, teaches
 from .stepwise import scan_by_steps
 
 _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting": "frequency"}
@@ -36,7 +36,7 @@ _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting":
 class Model(Saveable):
     """Checks settings, samples and queries, and passes them on to its device's summaries."""
 
-    _PRIVATE = Saveable._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_labels"}
+    _PRIVATE = Saveable._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_column_labels"}
     _RECORDS: ClassVar[tuple[str, ...]]
     """What `scan` can record. The first two are about a row, before it is learned."""
 
@@ -46,7 +46,7 @@ class Model(Saveable):
         self._design, self._batch = self._design_for(settings), settings["batch"]
         self._summaries = summaries_on(device, self._design, math.prod(self._batch))
         self._xp = self._summaries.xp
-        self._labels: labels.Labels = None
+        self._column_labels: labels.Labels = None
 
     @classmethod
     def _checked(cls, settings: Settings) -> Settings:
@@ -173,7 +173,9 @@ class Model(Saveable):
             return self._summaries.read(names, shape, self._items(index), self._design.dtype, ddof, x)
 
     def _check_queries(self, x: Any, items: Array | None) -> tuple[Array, Shape]:
-        return check_vectors("x", labels.in_known_order(x, self._labels), self._shape_of(items), self.dim, self.dtype)
+        return check_vectors(
+            "x", labels.in_known_order(x, self._column_labels), self._shape_of(items), self.dim, self.dtype
+        )
 
     def _whiten(self, factor: Array, x: Array, adjoint: bool = False, squared: bool = False) -> tuple[Array, Array]:
         """L⁻¹ x or L⁻ᵀ x in float64, or its squared length, and the status. `x` broadcasts with the factors."""
@@ -202,9 +204,10 @@ class Model(Saveable):
 
     def _feed(self, call: str, x: Any, **arguments: Any) -> Feed:
         """Check the samples, which the model is then sure to be given."""
-        feed = check_feed(self._design, self._batch, call, labels.in_known_order(x, self._labels), **arguments)
-        labels.warn_of_other_row_order("x" if call == "update" else "X", x, **arguments)
-        self._labels = self._labels or labels.column_labels(x)
+        feed = check_feed(self._design, self._batch, call, labels.in_known_order(x, self._column_labels), **arguments)
+        warn_of_other_row_order("x" if call == "update" else "X", x, **arguments)
+        if self._column_labels is None and (found := labels.column_labels(x)) and teaches(feed, self._design, call):
+            self._column_labels = found
         return feed
 
     def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
@@ -281,7 +284,7 @@ class Model(Saveable):
             raise ValueError("models with a window cannot merge: feed the later samples to this model instead")
         self._check_alike(other)
         with both_locks(self, other), self._working(other=other._summaries.anchor):
-            self._labels = labels.joined(self._labels, other._labels)
+            self._column_labels = labels.joined(self._column_labels, other._column_labels)
             conclude(None, self._summaries.merge(other._summaries).reshape(self._batch), None)
 
     def reset(self, mask: ArrayLike | None = None, *, index: ArrayLike | None = None) -> None:
@@ -293,7 +296,7 @@ class Model(Saveable):
             items = check_chosen(mask, index, self._batch, self._xp)
             self._summaries.put(items, None)
             if items is None:
-                self._labels = None
+                self._column_labels = None
 
     # ---- The saved state. Its settings hold the labels too.
 
@@ -306,11 +309,11 @@ class Model(Saveable):
         arrays = {
             name: array.reshape((*self._batch, *array.shape[1:])) for name, array in self._summaries.export().items()
         }
-        return self._settings | {"labels": self._labels}, arrays
+        return self._settings | {"labels": self._column_labels}, arrays
 
     def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
         Model.__init__(self, settings, device)
-        self._labels = labels.check_labels(settings.get("labels"), self.dim)
+        self._column_labels = labels.check_labels(settings.get("labels"), self.dim)
         size, axes = self._summaries.size, len(self._batch)
         arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}
         if self._design.window and not set(to_host(arrays["position"]) // self._design.window) <= {0}:

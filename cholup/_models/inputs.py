@@ -7,7 +7,7 @@ import numpy as np
 from .._checks.arguments import check_mask, check_per_item, fits
 from .._checks.conversion import as_array
 from .._checks.samples import check_range, check_rows_shape, check_samples_shape, items_on_gpu
-from .._core.arrays import Array, Scalars, Shape, namespace, on_gpu
+from .._core.arrays import Array, Scalars, Shape, cast, namespace, on_gpu
 from .._core.summaries import Design, Feed
 
 
@@ -93,3 +93,19 @@ def check_feed(
         if on_gpu(x):
             index = items_on_gpu(index, batch[0], namespace(x))
     return Feed(shape, x, y, weight, forgetting, mask, index)
+
+
+def teaches(feed: Feed, design: Design, call: str) -> bool:
+    """Whether some row of a frame will be learned, and not skipped or rejected."""
+    with np.errstate(all="ignore"):  # a row's extremes tell, with no copy of the frame
+        good = np.isfinite(feed.weight)
+        for part in _vectors(feed, design):
+            for extreme in (np.min, np.max):
+                good = good & np.isfinite(cast(np.asarray(extreme(part, axis=-1, initial=0)), design.dtype))
+    used = np.asarray(True if feed.mask is None else feed.mask != 0)
+    return bool((good & used).any() and (call != "update_many" or (good | ~used).all()))
+
+
+def _vectors(feed: Feed, design: Design) -> list[Array]:
+    y = np.asarray(feed.y)
+    return [feed.x, y if design.targets else y[..., None]] if design.regression else [feed.x]

@@ -1,7 +1,5 @@
-"""The two cases in which a table's labels count. Otherwise data are matched by position."""
+"""A model matches a frame with its own column labels by name. All other data are matched by position."""
 
-import sys
-import warnings
 from typing import Any
 
 Labels = tuple[str, ...] | None
@@ -9,7 +7,7 @@ Labels = tuple[str, ...] | None
 
 def column_labels(table: Any) -> Labels:
     """Those of a frame, if they are distinct strings."""
-    labels = tuple(getattr(table, "columns", ()))
+    labels = tuple(table.columns) if hasattr(type(table), "columns") else ()  # a Series has its entries as attributes
     if labels and all(isinstance(label, str) for label in labels) and len(set(labels)) == len(labels):
         return tuple(map(str, labels))
     return None
@@ -42,20 +40,3 @@ def check_labels(value: Any, dim: int) -> Labels:
     ):
         raise ValueError(f"labels must be {dim} distinct strings, but are {value!r}")
     return tuple(value)
-
-
-def warn_of_other_row_order(name: str, table: Any, **others: Any) -> None:
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(table, pandas.DataFrame):
-        return
-    rows = table.index
-    for other, value in others.items():
-        if not isinstance(value, pandas.Series | pandas.DataFrame) or value.index.equals(rows):
-            continue
-        if len(value) == len(rows) and set(value.index) == set(rows):
-            warnings.warn(
-                f"{other} has the index of {name} in another order, and cholup pairs rows by position. To pair them by "
-                f"label, pass {other}.reindex({name}.index); to pair them by position, pass {other}.to_numpy()",
-                UserWarning,
-                stacklevel=5,
-            )

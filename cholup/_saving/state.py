@@ -78,8 +78,12 @@ class Saveable(Lockable):
         """Return an independent copy, on the same device."""
         with self._working():
             twin = self._from_state(*self._snapshot(), self.device)
-        set_attributes(twin, copy.deepcopy(self._own_attributes(), {id(self): twin}))
-        return twin
+        return twin._with_attributes_of(self)
+
+    def _with_attributes_of(self, source: "Saveable") -> Self:
+        """Take copies of its own attributes. What led back to it then leads here."""
+        set_attributes(self, copy.deepcopy(source._own_attributes(), {id(source): self}))
+        return self
 
     def _own_attributes(self) -> dict[str, Any]:
         return own_attributes(self, self._PRIVATE, Saveable)
