@@ -1,7 +1,8 @@
 """A model's records on a GPU: flattens the samples, and hands the items that are hard to solve to the host."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from .solutions import Solution
 from .window import Window
 
 _BLOCK_NUMBERS = 1 << 23  # of the rows that are cast and weighted at a time
+_BLOCK_ROWS = 1 << 16  # of one item, between two looks for Ctrl-C
 _FROM_THE_RECORD = {"count", "n_samples", "mean", "mean_low", "divisor", "scatter"}
 
 
@@ -85,9 +87,32 @@ class DeviceSummaries:
         values, weight = where(used[..., None], block.values, 0.0), where(used, block.weight, 0.0)
         return Block(values, weight, where(used, block.forgetting, 1.0), used)
 
+    @contextlib.contextmanager
+    def _undoing_a_step(self, items: Array | None) -> Iterator[None]:
+        """A window's step allocates between its changes, so one that runs out of memory has to be taken back."""
+        if not self._window:
+            yield
+            return
+        lap, chosen = self._window.lap, self.xp.arange(self.size) if items is None else items
+        position = lap["position"][chosen]
+        ending = chosen[position + 1 == self.design.window]
+        recent, whole = self._records.state(items), self._window.state(ending) if len(ending) else None
+        replaced = {name: lap[name][chosen, position] for name in ("samples", "weights")}
+        try:
+            yield
+        except MemoryError as error:
+            error.__traceback__ = None  # which holds the step's arrays
+            self._records.set_state(recent, items)
+            if whole:
+                self._window.set_state(whole, ending)
+            lap["position"][chosen] = position
+            for name, values in replaced.items():
+                lap[name][chosen, position] = values
+            raise
+
     def _step(self, sample: Block, status: Array, items: Array | None) -> Array:
         records = self._records if items is None else self._records.take(items)
-        with held_signals():
+        with held_signals(), self._undoing_a_step(items):
             self._solved.clear()
             overflow = records.add(sample)
             if items is not None:
@@ -96,7 +121,7 @@ class DeviceSummaries:
                 stepping = self.xp.flatnonzero(status == 0)
                 chosen = Block(*(part[stepping] for part in sample))
                 self._window.keep(chosen, stepping if items is None else items[stepping])
-        return status | overflow * sample.used[:, 0]  # type: ignore[no-any-return]
+        return status | overflow * sample.used.any(axis=1)  # type: ignore[no-any-return]
 
     def step(self, feed: Feed) -> Array:
         sample, statuses = self._block(feed, None)
@@ -112,7 +137,7 @@ class DeviceSummaries:
 
     def add_block(self, feed: Feed) -> Array:
         xp, rows, status = self.xp, feed.x.shape[-2], self.xp.zeros(self.size, np.int8)
-        most = max(1, _BLOCK_NUMBERS // max(1, self.size * self.design.width))
+        most = max(1, min(_BLOCK_ROWS, _BLOCK_NUMBERS // max(1, self.size * self.design.width)))
         pieces = [slice(first, first + most) for first in range(0, rows, most)]
         for piece in pieces:
             block, statuses = self._block(feed, piece)
@@ -120,11 +145,13 @@ class DeviceSummaries:
         accepted, rejected = (status == 0)[:, None], status
         if self._window:  # the earlier rows would only leave again
             pieces = [slice(row, row + 1) for row in range(max(0, rows - self.design.window), rows)]
-        with held_signals():
-            self._solved.clear()
-            for piece in pieces:
-                block = self._only(self._block(feed, piece)[0] if len(pieces) > 1 or self._window else block, accepted)
-                status = status | (self._step(block, rejected, None) if self._window else self._records.add(block))
+        # Several pieces go to a copy, so that Ctrl-C can be heard between them.
+        work = self.take(None) if len(pieces) > 1 else self
+        for piece in pieces:
+            block = self._only(self._block(feed, piece)[0] if len(pieces) > 1 or self._window else block, accepted)
+            status = status | work._step(block, rejected, None)
+        if work is not self:
+            vars(self).update(vars(work))
         return xp.where(rejected != 0, rejected, status).reshape(feed.shape)  # type: ignore[no-any-return]
 
     def merge(self, later: Self) -> Array:
@@ -159,7 +186,12 @@ class DeviceSummaries:
         found = {
             name: getattr(solution, name).astype(layout[name][1]).reshape(count, *layout[name][0]) for name in names
         }
-        if not _FROM_THE_RECORD.issuperset(names) and len(hard := solution.unsettled):
+        hard: Any = () if _FROM_THE_RECORD.issuperset(names) else solution.unsettled
+        if len(hard) and not self.design.ridged and (empty := solution.n_samples[hard] == 0).any():
+            for name, array in self._on_host(self.design, 1).read(names, (1,), None, dtype, ddof).items():
+                found[name][hard[empty]] = xp.asarray(array)  # all empty items read alike, so they stay on the device
+            hard = hard[~empty]
+        if len(hard):
             if items is None and self._hard is None:
                 self._hard = self._downloaded(hard)
             host = self._hard if items is None and self._hard else self._downloaded(items[hard])  # type: ignore[index]

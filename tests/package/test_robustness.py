@@ -242,7 +242,7 @@ def test_ctrl_c_leaves_each_item_of_a_model_whole(one_thread, rng, variant):
     tracked = models.Tracked.variant(CpuBackend, variant, 30, 12_000 if "window" in variant else 1500)
     model, block = tracked.model.model, tracked.split(tracked.rows(rng, 1, 600))
     twin = model.copy()
-    with ctrl_c_once(lambda: model._summaries.anchor.flat[0]):
+    with ctrl_c_once(lambda: model._summaries.read(("count",), (1,), np.zeros(1, np.intp), model.dtype)["count"][0]):
         model.update_many(*block)
     done = model.count > 0
     assert not done.all()

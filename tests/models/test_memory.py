@@ -1,0 +1,43 @@
+"""A model needs little memory beyond its state and its arguments."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from cholup import RecursiveLeastSquares, StreamingCovariance
+
+
+def peak(call, *arguments, **keywords):
+    tracemalloc.start()
+    try:
+        call(*arguments, **keywords)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("settings", [{}, {"forgetting": 0.99}, {"window": 20}], ids=str)
+@pytest.mark.parametrize("kind", [StreamingCovariance, RecursiveLeastSquares])
+@pytest.mark.parametrize(
+    ("batch", "given", "dtype"), [(64, "f8", "f8"), (1, "f4", "f4"), (1, "f4", "f8"), (1, "i2", "f4"), (3, ">f8", "f8")]
+)
+def test_update_many_neither_expands_nor_casts(rng, kind, settings, batch, given, dtype):
+    rows = 640_000 // batch
+    X = np.tile(rng.integers(1, 100, (1, 1000, 4), np.int8), (1, rows // 1000, 1)).astype(given)
+    model, column = kind(4, batch, dtype=dtype, **settings), X[..., 0]
+    data = (X, column) if kind is RecursiveLeastSquares else (X,)
+    assert peak(model.update_many, *data, weight=column, mask=column) < 400_000  # under a byte for each sample
+
+
+@pytest.mark.parametrize("kind", [StreamingCovariance, RecursiveLeastSquares])
+def test_merge_makes_no_copy(rng, kind):
+    model, X = kind(16, 2048, ridge=1), rng.standard_normal((1, 3, 16))
+    model.update_many(*((X, X[..., 0]) if kind is RecursiveLeastSquares else (X,)))
+    assert peak(model.merge, model.copy()) < 2048 * 136 * 8 / 4
+
+
+def test_a_ridge_needs_no_dense_matrix():
+    state = 2 * 8 * (1001 * 1002 // 2)
+    assert peak(RecursiveLeastSquares, 1000, ridge=1) < 1.1 * state
+    assert peak(RecursiveLeastSquares(1000, ridge=1).reset) < 0.1 * state
