@@ -10,12 +10,13 @@ import tracemalloc
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import builders, reference
 from support.backends import CPU_BACKENDS, CpuBackend
 from support.checks import assert_factor, assert_same_bits
 from support.models import Hosted, Tracked, assert_same_readings, readings
-from support.paths import FIXTURES
+from support.paths import FIXTURES, ROOT
 from support.processes import run_python
 
 import cholup
@@ -251,7 +252,8 @@ def test_invalid_entries(path, changes):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"dim": -2}, {"dim": "2"}, {"forgetting": 2}, {"window": 0}, {"dtype": "object"}, {"batch": [3.0]}],
+    [{"dim": -2}, {"dim": "2"}, {"forgetting": 2}, {"window": 0}, {"dtype": "object"}, {"batch": [3.0]}]
+    + [{"labels": labels} for labels in (["a"], ["a", "a"], "ab")],
     ids=str,
 )
 def test_invalid_settings(path, changes):
@@ -346,6 +348,79 @@ def test_models_in_format_1_open(cpu_backend, rng, name):
     tracked.check()
     for count in [1, 12, 5]:
         tracked.feed(rng, count).check()
+
+
+def hard_rows(name, count):
+    """The float32 rows, one by one, of the regression in that file."""
+    steps = np.arange(count)
+    a, b, noise = (steps * k % m / m - 0.5 for k, m in [(37, 101), (53, 97), (29, 89)])
+    columns, coef = {
+        "collinear": ([a, b, a + b], [1, 2, 3]),
+        "years": ([1 + 0 * a, 2000 + steps % 25], [-990, 0.5]),
+        "silent": ([a, b * (steps < 50), 1 + 0 * a], [1, 2, 3]),
+    }[name]
+    X = np.stack(columns, axis=1)
+    return X.astype(np.float32), (X @ coef + noise / 10).astype(np.float32)
+
+
+@pytest.mark.parametrize(("name", "count"), [("collinear", 110_000), ("years", 1000), ("silent", 3000)])
+def test_float32_in_format_1_neither_gains_nor_loses_rank(cpu_backend, tmp_path, name, count):
+    model, (X, y) = cholup.load(FIXTURES / f"{name}_format_1.npz"), hard_rows(name, 2 * count)
+    for seen, more in [(count, 1), (count + 1, count - 1), (2 * count, 0)]:
+        roots = model.forgetting ** (np.arange(seen)[::-1] / 2)
+        expected = np.linalg.lstsq(roots[:, None] * X[:seen], roots * y[:seen], rcond=1e-6 * (name != "years"))[0]
+        assert (model.rank, model.n_samples) == (2, seen)
+        assert model.coef == pytest.approx(expected, rel=1e-3, abs=1e-6)  # the digits that float32 state had kept
+        model.update_many(X[seen : seen + more], y[seen : seen + more])
+        model.save(tmp_path / "model")
+        model = cholup.load(tmp_path / "model")
+
+
+def test_fractional_weights_and_empty_items_in_format_1(cpu_backend):
+    # Items saw 1, 2, 4 with the float32 weights .1, .2, .7, with .5, 1.5, 2, with zeros, and masked.
+    model = cholup.load(FIXTURES / "fractional_format_1.npz")
+    assert model.covariance().ravel() == pytest.approx([np.nan, 1.8125, np.nan, np.nan], nan_ok=True)
+    model.update_many([[[1], [3]]], mask=[[0], [0], [1], [1]])
+    assert model.covariance().ravel() == pytest.approx([np.nan, 1.8125, 2, 2], nan_ok=True)
+
+
+FORMAT_2 = {
+    "bank_format_2.npz": lambda: CholeskyBank(2, 2, init=0.5, dtype=np.float32),
+    "covariance_format_2.npz": lambda: StreamingCovariance(2, 2, forgetting=0.9, weighting="reliability"),
+    "covariance_window_format_2.npz": lambda: StreamingCovariance(2, 2, window=19, ridge=0.5, dtype=np.float32),
+    "least_squares_format_2.npz": lambda: RecursiveLeastSquares(2, 2, forgetting=0.9, ridge=[0, 2], ridge_fades=True),
+    "least_squares_window_format_2.npz": lambda: RecursiveLeastSquares(2, 2, window=19, rcond=1e-9),
+    "least_squares_format_2.pickle": lambda: RecursiveLeastSquares(2, 2, ridge=0.5, weighting="reliability"),
+}
+
+
+def fed_as_in_format_2(holder):
+    rows = (np.arange(23 * 2 * 3) ** 3 % 101 / 32 - 1.5).reshape(23, 2, 3)
+    for step, sample in enumerate(rows):
+        y = [sample[:, 2]] if isinstance(holder, RecursiveLeastSquares) else []
+        own = {"forgetting": 0.5} if step == 20 and getattr(holder, "forgetting", 1) < 1 else {}
+        frame = pd.DataFrame(sample[:, :2], columns=["a", "b"])
+        holder.update(frame, *y, weight=step % 4 / 2, mask=[True, step % 5 != 0], **own)
+    return holder
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_format_2_opens_and_continues(cpu_backend, name):
+    file, fresh = FIXTURES / name, fed_as_in_format_2(FORMAT_2[name]())
+    saved = cholup.load(file) if file.suffix == ".npz" else pickle.loads(file.read_bytes())
+    for _ in range(2):
+        actual, expected = saved.__getstate__(), fresh.__getstate__()
+        assert actual["settings"] == expected["settings"] and actual["arrays"].keys() == expected["arrays"].keys()
+        for entry, array in expected["arrays"].items():
+            limit = 100 * np.finfo(np.result_type(array, np.float32)).eps * max(1, np.abs(array).max())
+            assert np.abs(actual["arrays"][entry] - array).max() <= limit, entry
+        saved, fresh = fed_as_in_format_2(saved), fed_as_in_format_2(fresh)
+
+
+def test_the_manual_names_every_entry():
+    page = (ROOT / "docs" / "files.md").read_text("utf-8")
+    for make in FORMAT_2.values():
+        assert all(f"`{name.removeprefix('suffix_')}`" in page for name in make().__getstate__()["arrays"])
 
 
 def test_a_bank_in_format_1_opens(cpu_backend):
