@@ -35,6 +35,12 @@ def read(group, name):
     return certified, data
 
 
+def read_regression(name):
+    certified, data = read("linear", name)
+    y, x, powers = data[:, 0], data[:, 1:], certified["powers"]
+    return certified, np.column_stack([np.ones(len(y)), x]) if powers is None else x ** np.array(powers), y
+
+
 def assert_digits(actual, certified, digits):
     np.testing.assert_allclose(actual, np.broadcast_to(certified, np.shape(actual)), rtol=10.0**-digits, atol=0)
 
@@ -42,9 +48,7 @@ def assert_digits(actual, certified, digits):
 @pytest.mark.parametrize("name", COEFFICIENT_DIGITS)
 @pytest.mark.parametrize("batch", [(), (19,)])
 def test_regression_row_by_row(cpu_backend, name, batch):
-    certified, data = read("linear", name)
-    y, x, powers = data[:, 0], data[:, 1:], certified["powers"]
-    X = np.column_stack([np.ones(len(y)), x]) if powers is None else x ** np.array(powers)
+    certified, X, y = read_regression(name)
     model = RecursiveLeastSquares(X.shape[1], batch)
     for row, value in zip(X, y, strict=True):
         model.update(np.tile(row, (*batch, 1)), np.full(batch, value))
@@ -53,6 +57,32 @@ def test_regression_row_by_row(cpu_backend, name, batch):
     if certified["residual_sd"]:
         assert_digits(model.stderr, certified["coef_sd"], COEFFICIENT_DIGITS[name])
         assert_digits(np.sqrt(model.rss / (len(y) - model.dim)), certified["residual_sd"], COEFFICIENT_DIGITS[name])
+
+
+@pytest.mark.parametrize("name", COEFFICIENT_DIGITS)
+@pytest.mark.parametrize("batch", [(), (19,)])
+@pytest.mark.parametrize("windowed", [False, True])
+def test_regression_by_scan(cpu_backend, name, batch, windowed):
+    """A window first takes half the rows with a wrong y, which must leave no trace."""
+    certified, X, y = read_regression(name)
+    count, dim, digits = *X.shape, COEFFICIENT_DIGITS[name]
+    if windowed:
+        X, y = np.vstack([X[: count // 2], X]), np.append(1e9 * y[: count // 2], y)
+    model, shared = RecursiveLeastSquares(dim, batch, window=count if windowed else None), (None,) * len(batch)
+    path = model.scan(X[shared], y[shared], record=["coef", "stderr", "rss", "rank"])
+    assert (path["rank"][..., -1] == dim).all()
+    assert_digits(path["coef"][..., -1, :], certified["coef"], digits)
+    if certified["residual_sd"]:
+        assert_digits(path["stderr"][..., -1, :], certified["coef_sd"], digits)
+        assert_digits(np.sqrt(path["rss"][..., -1] / (count - dim)), certified["residual_sd"], digits)
+
+
+@pytest.mark.parametrize("name", DEVIATION_DIGITS)
+def test_mean_and_standard_deviation_by_scan(cpu_backend, name):
+    certified, data = read("univariate", name)
+    path = StreamingCovariance(1).scan(data, record=["mean", "covariance"])
+    assert_digits(path["mean"][-1], certified["mean"], 14)
+    assert_digits(np.sqrt(path["covariance"][-1]), certified["sd_ddof1"], DEVIATION_DIGITS[name])
 
 
 @pytest.mark.parametrize("name", DEVIATION_DIGITS)

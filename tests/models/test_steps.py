@@ -1,4 +1,4 @@
-"""The CPU's kernel for a model's step agrees with the array code, however it is reached."""
+"""The CPU's kernel for a model's step gives the same result however it is reached."""
 
 import pickle
 
@@ -6,16 +6,13 @@ import numpy as np
 import pytest
 from support import builders, layouts
 from support.backends import CpuBackend
-from support.checks import assert_same_bits, assert_scalars
+from support.checks import assert_same_bits
 from support.models import MERGING_VARIANTS, Tracked, assert_same_readings
 from support.threads import needs_openmp, on_threads
 
 
 def assert_same_state(model, expected):
-    actual, expected = (each.__getstate__()["arrays"] for each in (model, expected))
-    if "trace" in expected:  # a sum whose order is free
-        assert_scalars(*(arrays.pop("trace").astype(model.dtype) for arrays in (actual, expected)), steps=model.dim)
-    assert_same_readings(actual, expected)
+    assert_same_readings(*(each.__getstate__()["arrays"] for each in (model, expected)))
 
 
 @pytest.mark.parametrize("variant", ["covariance-forgetting", "regression", "regression-fading-ridge"])

@@ -6,7 +6,7 @@ A *row* is a sample: ``x`` for a covariance, ``[x y]`` for a regression.
 import numpy as np
 
 from cholup import RecursiveLeastSquares, StreamingCovariance
-from support import builders
+from support import builders, scans
 from support.checks import assert_matrix, assert_same_bits, assert_scalars, assert_vectors
 
 # One model for each way of keeping data and ridge.
@@ -37,6 +37,8 @@ class Hosted:
     def _back(self, value):
         if isinstance(value, tuple):
             return tuple(map(self._back, value))
+        if isinstance(value, dict):
+            return {name: self._back(part) for name, part in value.items()}
         if isinstance(value, type(self.model)):
             return Hosted(self.backend, value)
         if isinstance(value, self.backend.array_type | np.generic):
@@ -143,6 +145,30 @@ class Tracked:
                 for sample in zip(block[item], weight[item], use[item], strict=True):
                     self._step(item, *sample)
         return self.model.update_many(*self.split(rows), **keywords)
+
+    def _expected(self, item, x, min_samples):
+        rows, weight, fade = (np.array([sample[k] for sample in self.samples[item]]) for k in range(3))
+        model, rows = self.model.model, rows.reshape(-1, self.width)
+        return scans.expected_values(model, rows, weight, fade, x, model.forgetting ** len(rows), min_samples)
+
+    def scan(self, rows, *, record, min_samples=0, **keywords):
+        """Scan, check the path, and return the status."""
+        index = keywords.get("index")
+        shape = (*self.batch, rows.shape[-2]) if index is None else index.shape
+        path, status = self.model.scan(
+            *self.split(rows), record=record, min_samples=min_samples, return_status=True, **keywords
+        )
+        spread = self._spread(shape, rows, keywords)
+        for place in np.ndindex(shape):
+            item = place[:-1] if index is None else (int(index[place]) % self.batch[0],)
+            x = spread[0][place][: self.dim].astype(np.float64)
+            before = self._expected(item, x, min_samples)
+            self._step(item, *(part[place] for part in spread))
+            after = self._expected(item, x, min_samples)
+            for name in record:
+                expected = (before if name in scans.BEFORE else after)[name]
+                scans.assert_value(name, path[name][place], expected, self.model.dtype, f"at {place}")
+        return status
 
     def feed(self, rng, count):
         self.update_many(self.rows(rng, *self.batch, count))

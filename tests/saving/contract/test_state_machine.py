@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
-from support import builders, models, reference
+from support import builders, models, reference, scans
 from support.checks import assert_factors_matrix, assert_matrix, assert_same_bits, assert_status, assert_vectors
 
 import cholup
@@ -199,6 +199,18 @@ class ModelMachine(Machine):
         bad = poisoned(rng, rows, poison) & mask
         status = (bad.any(axis=-1) if way == 1 else bad) * Status.NOT_FINITE
         self.expect(lambda **how: method(rows, **keywords, **how), raising, status)
+        self.tracked.check()
+
+    @rule(seed=SEEDS, count=st.integers(0, 22), poison=POISONS, indexed=FLAGS, min_samples=st.sampled_from([0, 5]))
+    def scan(self, seed, count, poison, indexed, min_samples):
+        rng, keywords, shape = np.random.default_rng(seed), {}, (*self.batch, count)
+        if indexed and len(self.batch) == 1:
+            keywords, shape = {"index": rng.integers(-self.batch[0], self.batch[0], count)}, (count,)
+        rows, mask = self.tracked.rows(rng, *shape), builders.some(rng, shape, 0.8)
+        keywords |= {"weight": rng.integers(0, 4, shape).astype(float), "mask": mask, "min_samples": min_samples}
+        bad = poisoned(rng, rows, poison) & mask
+        record = tuple(name for name in scans.records(self.subject.model) if rng.random() < 0.5)
+        assert_status(self.tracked.scan(rows, record=record, **keywords), bad * Status.NOT_FINITE)
         self.tracked.check()
 
     @rule(seed=SEEDS, count=st.integers(0, 6))
