@@ -35,16 +35,24 @@ def _most(design: Design) -> int:
     return min(_MOST, _WINDOW_BYTES // (8 * max(1, design.window * design.width)))
 
 
+def _count(design: Design, rows: int) -> int:
+    """How many stretches the next wave makes of these rows."""
+    if count := min(_most(design), rows // _shortest(design)) // _FEWEST * _FEWEST:
+        return count
+    # A window needs no merge, and reading it again costs less than reporting, so shorter ones still beat one lane.
+    return _FEWEST if design.window and rows >= _FEWEST * max(64, design.window // 2) else 0
+
+
 def pay(summaries: HostSummaries, rows: int) -> bool:
     design = summaries.design
-    if rows < _FEWEST * _shortest(design) + design.window or design.width > _WIDEST or _most(design) < _FEWEST:
+    if design.width > _WIDEST or _most(design) < _FEWEST or not _count(design, max(0, rows - design.window)):
         return False
     return 0 < 2 * summaries.size <= loader.active.models.bank_lanes(_MOST, design.width)
 
 
 def _waves(design: Design, first: int, rows: int) -> Iterator[tuple[int, int, int]]:
     """The first row, the number of stretches and their length. The last wave is the few rows left, with no stretch."""
-    while count := min(_most(design), (rows - first) // _shortest(design)) // _FEWEST * _FEWEST:
+    while count := _count(design, rows - first):
         length = min(max(_LONGEST, _shortest(design)), (rows - first) // count)
         yield first, count, length
         first += count * length
@@ -71,6 +79,18 @@ def _cut(part: Any, first: int, count: int, length: int) -> Any:
 
 def _stretched(series: Feed, first: int, count: int, length: int) -> Feed:
     return Feed((count,), *(_cut(part, first, count, length) for part in series[1:]))
+
+
+def _windows_before(series: Feed, window: int, first: int, count: int, length: int) -> Feed:
+    """The rows just before each stretch. They overlap if the stretches are shorter than the window."""
+
+    def own(part: Any) -> Any:
+        if not getattr(part, "ndim", 0):
+            return part
+        windows = np.lib.stride_tricks.sliding_window_view(part[first - window :], window, axis=0)
+        return np.moveaxis(windows[: count * length : length], -1, 1)
+
+    return Feed((count,), *map(own, series[1:]))
 
 
 def _starts(carry: HostSummaries, feed: Feed, whole: bool) -> tuple[HostSummaries, int]:
@@ -100,10 +120,10 @@ def _scan_wave(
     carry: HostSummaries, series: Feed, path: dict[str, Array], min_samples: int, status: Array, *wave: int
 ) -> HostSummaries | None:
     """The state after the wave, or None if a failure makes the stretches depend on each other."""
-    (first, count, length), window, feed = wave, carry.design.window, _stretched(series, *wave)
+    (_, count, length), window, feed = wave, carry.design.window, _stretched(series, *wave)
     if window:  # a failed row takes no step, so the window would reach further back
         starts, failed = type(carry)(carry.design, count), np.zeros(count, INT8)
-        starts.advance(_stretched(series, first - window, count, length), 0, window, failed)
+        starts.advance(_windows_before(series, window, *wave), 0, window, failed)
         if failed.any():
             return None
     else:
