@@ -29,15 +29,11 @@ def load_rates() -> tuple[list[str], Floats]:
 
 def rolling_trends(rates: Floats) -> tuple[Floats, Floats]:
     """Return the slope in the window that ends at each year, and its standard error, both shaped like `rates`."""
-    countries = rates.shape[1]
-    model = cholup.RecursiveLeastSquares(2, countries, window=WINDOW)
-    slopes, errors = np.full((2, *rates.shape), np.nan)
-    for step, (year, rate) in enumerate(zip(YEARS, rates, strict=True)):
-        x = np.broadcast_to([1.0, year], (countries, 2))
-        model.update(x, rate, mask=np.isfinite(rate))  # a masked year still moves the window on
-        enough = model.count >= FEWEST
-        slopes[step, enough], errors[step, enough] = model.coef[enough, 1], model.stderr[enough, 1]
-    return slopes, errors
+    model = cholup.RecursiveLeastSquares(2, rates.shape[1], window=WINDOW)
+    X = np.column_stack([np.ones(len(YEARS)), YEARS])[None]  # the same for every country
+    seen = np.isfinite(rates.T)  # a masked year still moves the window on
+    path = model.scan(X, rates.T, mask=seen, min_samples=FEWEST, record=["coef", "stderr"])
+    return path["coef"][..., 1].T, path["stderr"][..., 1].T
 
 
 def plot(names: list[str], rates: Floats, slopes: Floats, errors: Floats, path: Path) -> None:
