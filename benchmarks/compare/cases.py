@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Task = Literal["batch", "single", "rules"]
-TASKS: tuple[Task, ...] = ("batch", "single", "rules")
+Task = Literal["batch", "single", "rules", "scan"]
+TASKS: tuple[Task, ...] = ("batch", "single", "rules", "scan")
 RULES = ("bcm", "oja", "voja", "pes")
 
 SWEEP_BATCH = 1000  # while dim varies
@@ -13,17 +13,22 @@ SWEEP_DIM = 16  # while batch varies
 
 @dataclass(frozen=True)
 class Case:
-    """`batch` factors of size `dim` that take `rows` vectors each, or for a rule, weights of `rows` by `dim`."""
+    """`batch` factors of size `dim` that take `rows` vectors each, or for a rule, weights of `rows` by `dim`.
+
+    A scan takes `batch` series of `rows` rows and keeps each row's `record`. It has a `window`, or else forgets.
+    """
 
     task: Task
     batch: int
     dim: int
     rows: int = 1
     rule: str = ""
+    record: str = ""
+    window: int = 0
 
     @property
     def dtype(self) -> str:
-        return "float64" if self.task == "single" else "float32"
+        return "float64" if self.task in ("single", "scan") else "float32"
 
     @property
     def elements(self) -> int:
@@ -31,13 +36,25 @@ class Case:
         return self.batch * (self.rows * self.dim if self.rule else self.dim * (self.dim + 1) // 2)
 
     def __str__(self) -> str:
+        if self.task == "scan":
+            memory = f"window {self.window}" if self.window else "forgetting"
+            return f"{self.record} {self.batch}×{self.rows}×{self.dim}, {memory}"
         if self.task == "rules":
             return f"{self.rule} {self.batch}×{self.rows}×{self.dim}"
         return f"n={self.dim} k={self.rows}" if self.task == "single" else f"d={self.dim} batch={self.batch}"
 
 
 def cases(task: Task, quick: bool) -> list[Case]:
-    """Return a task's cases. Batches of one size of factor come in ascending order."""
+    """Return a task's cases. Batches of one size of factor come in ascending order; panels of series do not."""
+    if task == "scan":
+        fits = [(1, 300, 3), (3, 300, 3)] if quick else [(128, 2000, 5), (64, 2000, 16), (1, 2000, 5), (1, 2000, 16)]
+        kinds = {"coef": fits if quick else [*fits, (1, 200_000, 5)], "covariance": [(1, 300 if quick else 20_000, 8)]}
+        return [
+            Case(task, batch, dim, rows, record=record, window=window)
+            for record in kinds
+            for window in (250, 0)
+            for batch, rows, dim in kinds[record]
+        ]
     if task == "single":
         return [Case(task, 1, n, k) for n in ([37] if quick else [64, 251, 1000]) for k in (1, 8, 64)]
     if task == "rules":

@@ -48,4 +48,10 @@ CONTENDERS: dict[Task, list[Contender]] = {
         Contender("Jitted JAX", "with_jax.rule"),
         Contender("BLAS ger", "with_scipy.ger"),
     ],
+    "scan": [
+        Contender("cholup", "with_cholup.scan", "cholup"),
+        Contender("polars-ols", "with_polars.scan"),
+        Contender("statsmodels", "with_statsmodels.scan"),
+        Contender("pandas", "with_pandas.scan"),
+    ],
 }

@@ -20,6 +20,10 @@ PACKAGES = [
     "tensorflow-probability",
     "tfp-nightly",
     "torch",
+    "pandas",
+    "polars",
+    "polars-ols",
+    "statsmodels",
 ]
 
 

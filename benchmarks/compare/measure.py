@@ -16,7 +16,7 @@ PATIENCE = 0.3  # seconds after which no new block starts
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["ok", "missing", "failed", "slow"]
+    status: Literal["ok", "missing", "failed", "slow", "n/a"]
     seconds: float | None = None
     error: float | None = None
     note: str = ""
@@ -58,6 +58,8 @@ def measure(set_up: str, case: Case) -> Outcome:
         return Outcome("ok", best_time(trial.step), error)
     except ModuleNotFoundError as exception:
         return Outcome("missing", note=str(exception))
+    except NotImplementedError as exception:
+        return Outcome("n/a", note=str(exception))
     except Exception as exception:
         first_line = str(exception).strip().partition("\n")[0]
         return Outcome("failed", note=f"{type(exception).__name__}: {first_line}")

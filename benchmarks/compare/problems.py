@@ -14,13 +14,20 @@ Array = NDArray[Any]
 RATE = 0.01  # a rule's learning_rate·dt: large enough that a wrong step shows in float32
 DISTINCT = 61  # starting factors repeat with this period, which no vector width divides
 CHECKED = 64  # items of a batch
+FORGETTING, RIDGE = 0.99, 0.1  # of a scan without a window; the ridge fades
 
 
 class Trial(NamedTuple):
-    """A contender, ready to run. `result` gives lower factors or weights, batch first; the floor has none."""
+    """A contender, ready to run. `result` gives lower factors, weights or paths, batch first; the floor has none."""
 
     step: Callable[[], object]
     result: Callable[[], Any] | None
+
+
+def keeping(call: Callable[[], Any], convert: Callable[[Any], Any] = np.asarray) -> Trial:
+    """A contender that returns its result, which is converted outside the time."""
+    last: dict[str, Any] = {}
+    return Trial(lambda: last.update(result=call()), lambda: convert(last["result"]))
 
 
 @dataclass
@@ -67,9 +74,36 @@ class Weights:
         return W + RATE * delta[self.case.rule]()
 
 
-def make(case: Case) -> Factors | Weights:
+@dataclass
+class Streams:
+    """Series `X`, of shape (batch, rows, d), and for a regression their `y`."""
+
+    case: Case
+    X: Array
+    y: Array
+
+    @property
+    def checked_rows(self) -> Array:
+        return np.linspace(self.case.window or 4 * self.case.dim, self.case.rows - 1, 5).astype(int)
+
+    def expected(self, items: Array) -> Array:
+        return np.array([[self._after(item, row + 1) for row in self.checked_rows] for item in items])
+
+    def _after(self, item: int, taken: int) -> Array:
+        case = self.case
+        X, y = self.X[item, :taken][-case.window :], self.y[item, :taken][-case.window :]
+        fade = (1.0 if case.window else FORGETTING) ** np.arange(len(X))[::-1]
+        if case.record == "covariance":
+            return np.cov(X.T, aweights=fade)
+        ridge = 0.0 if case.window else RIDGE * FORGETTING**taken
+        return np.linalg.solve((X.T * fade) @ X + ridge * np.eye(case.dim), (X.T * fade) @ y)
+
+
+def make(case: Case) -> Factors | Weights | Streams:
     rng = np.random.default_rng(0)
     batch, rows, dim = case.batch, case.rows, case.dim
+    if case.record:
+        return Streams(case, rng.standard_normal((batch, rows, dim)), rng.standard_normal((batch, rows)))
     if case.rule:
         shapes = (batch, rows, dim), (batch, dim), (batch, rows), (batch, rows)
         return Weights(case, *(rng.random(shape, dtype=case.dtype) for shape in shapes))
@@ -78,12 +112,14 @@ def make(case: Case) -> Factors | Weights:
     return Factors(case, distinct, rng.standard_normal((batch, rows, dim), dtype=case.dtype))
 
 
-def check(problem: Factors | Weights, result: Any) -> float:
+def check(problem: Factors | Weights | Streams, result: Any) -> float:
     """Return the relative error after one step, over items from the first to the last. Raise if it is wrong."""
     case = problem.case
     items = np.unique(np.linspace(0, case.batch - 1, CHECKED).astype(int))
     actual, expected = np.asarray(result)[items], problem.expected(items)
-    if not case.rule:  # a factor is unique only up to the signs of its columns
+    if isinstance(problem, Streams):
+        actual = actual[:, problem.checked_rows]
+    elif not case.rule:  # a factor is unique only up to the signs of its columns
         actual = np.tril(actual) * np.sign(np.diagonal(actual, axis1=1, axis2=2))[:, None, :]
     error = float(np.abs(actual - expected).max() / np.abs(expected).max())
     if not error < (1e-4 if case.dtype == "float32" else 1e-10):

@@ -10,6 +10,7 @@ TITLES: dict[Task, str] = {
     "batch": "Rank-1 updates of a batch, in float32",
     "single": "Rank-k updates of one factor, in float64",
     "rules": "Learning rules on batch × n_post × n_pre weights, in float32",
+    "scan": "A result for every row of batch × rows × d series, in float64",
 }
 LEGEND = (
     "Times are in µs a call. *Lead* is the fastest peer's time over cholup's, and is bold where cholup loses. "
@@ -47,6 +48,8 @@ def task_section(task: Task, results: Results) -> str:
         over = [f"{seconds / floor:.2f}" for floor in floors.values() for seconds in ours.values()]
         rows.append([str(case), *map(cell, outcomes.values()), " / ".join(leads), " / ".join(over)])
     header = ["Case", *(contender.name for contender in contenders), "Lead", "Over floor"]
+    if not any(contender.role == "floor" for contender in contenders):
+        header, rows = header[:-1], [row[:-1] for row in rows]
     verdict = "Losses:\n\n" + "\n".join(losses) if losses else "No peer that ran was faster than cholup."
     return f"### {TITLES[task]}\n\n{table(header, rows)}\n\n{verdict}"
 

@@ -14,7 +14,13 @@ from .contenders import CONTENDERS, Contender
 from .measure import Outcome, Results, measure
 
 SLOW = 0.5  # seconds a call, beyond which a peer is not run
-THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+THREAD_VARIABLES = [
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "POLARS_MAX_THREADS",
+]
 
 
 def limit_threads(threads: int) -> None:

@@ -1,4 +1,4 @@
-"""cholup, in place."""
+"""cholup, in place where it can be."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import numpy as np
 import cholup
 from cholup import rules
 
-from .problems import RATE, Factors, Trial, Weights
+from .problems import FORGETTING, RATE, RIDGE, Factors, Streams, Trial, Weights, keeping
 
 
 def bank(problem: Factors) -> Trial:
@@ -35,3 +35,14 @@ def rule(problem: Weights) -> Trial:
     vectors = [problem.pre, problem.post, *([problem.extra] if case.rule in ("bcm", "voja") else [])]
     rate = RATE * case.dim if case.rule == "pes" else RATE  # PES divides its rate by n_pre
     return Trial(partial(getattr(rules, case.rule), W, *vectors, learning_rate=rate, dt=1.0, out=W), lambda: W)
+
+
+def scan(problem: Streams) -> Trial:
+    """Making the model is part of the time."""
+    case, forgetting = problem.case, 1.0 if problem.case.window else FORGETTING
+    shape, window, ridge = (case.dim, case.batch), case.window or None, 0.0 if case.window else RIDGE
+    if case.record == "covariance":
+        gaussian = partial(cholup.StreamingCovariance, *shape, window=window, forgetting=forgetting)
+        return keeping(lambda: gaussian().scan(problem.X, record="covariance")["covariance"])
+    fit = partial(cholup.RecursiveLeastSquares, *shape, window=window, forgetting=forgetting, ridge=ridge)
+    return keeping(lambda: fit(ridge_fades=not window).scan(problem.X, problem.y, record="coef")["coef"])
