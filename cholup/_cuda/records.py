@@ -124,6 +124,8 @@ class Records:
         new["inherited"] = xp.maximum(old["inherited"] * fade, later["inherited"])
         if self.design.regression:
             new["heard"] = old["heard"] * forgetting[:, None] + later["heard"]
+            if self.design.forgetting < 1 and self.design.rcond < 0 and self.design.dim > 2:
+                _give_up_drowned(new["heard"])
         else:
             rows = xp.concatenate([rows, self._move_mean(new, later, before)[:, None]], axis=1)
         # Everything is allocated before anything changes.
@@ -151,6 +153,12 @@ class Records:
         new["mean_low"] = change - (new["mean"] - base)
         row: Array = gap * xp.sqrt(xp.where(share > rest, before * share, later["count"] * rest))[:, None]
         return row
+
+
+def _give_up_drowned(heard: Array) -> None:
+    """As the CPU's kernels do, but whether or not the earlier variables were collinear, which a block would hide."""
+    later, earlier = heard[:, 2:], runtime.import_cupy().cumsum(abs(heard[:, 1:-1]), axis=1)
+    later[...] = runtime.import_cupy().where((later > 0) & (later < 1e-18 * earlier), -1e6 * later, later)
 
 
 def _fill(packed: Packed, chosen: Array, value: Any) -> None:

@@ -104,12 +104,46 @@ cdef inline unsigned flush_is_due(const Design* d, const real* record) noexcept 
     return whole_lanes(value_at(record, STEPS, d.across) * splat(1.0 / FLUSH_STEPS)) if d.forgets else 0
 
 
+cdef inline vec row_size(const Design* d, const real* triangle, Py_ssize_t j) noexcept nogil:
+    cdef vec size = splat(0)
+    cdef Py_ssize_t k
+    for k in range(j + 1):
+        size = size + magnitude(value_at(triangle, pivot_at(d.width, k) + j - k, d.across))
+    return size
+
+
+cdef void give_up_drowned(const Design* d, real* record, unsigned lanes) noexcept nogil:
+    # While earlier variables are collinear, a silent one's products with the rest are differences of far larger terms,
+    # and lose their digits for good. Its weight turns negative, so it is missing until new data outweigh the damage.
+    cdef const real* triangle = part(d, record, d.triangle)
+    cdef real* weights = part(d, record, d.vectors)
+    cdef vec weight, bound, other, faintest = value_at(record, COUNT, d.across) * splat(1e-18)
+    cdef unsigned faint, tied
+    cdef Py_ssize_t j, k
+    for j in range(2, d.dim):
+        weight = value_at(weights, j, d.across)
+        faint = lanes & bits_of(less(splat(0), weight) & less(weight, faintest))
+        if not faint:
+            continue
+        bound = row_size(d, triangle, j) * splat(1e9)
+        for k in range(1, j):
+            other = root(magnitude(value_at(weights, k, d.across))) / root(choose(mask_of(faint), weight, splat(1)))
+            tied = faint & bits_of(less(bound, magnitude(value_at(triangle, pivot_at(d.width, k) + j - k, d.across))
+                                        * other))
+            if tied:
+                tied &= bits_of(less(value_at(triangle, pivot_at(d.width, k), d.across),
+                                     row_size(d, triangle, k) * splat(1e-7)))
+                set_at(weights, j, weight * splat(-1e6), tied, d.across)
+
+
 cdef void flush(const Design* d, real* record, unsigned lanes) noexcept nogil:
     # Zeroes what is about to become subnormal, where it would be slow and stop fading. Queries give a variable up
     # well before this touches its digits.
     cdef real least = 2.0 ** -1000
     cdef vec value
     cdef Py_ssize_t i
+    if d.regression and d.rcond < 0:
+        give_up_drowned(d, record, lanes)
     if d.across:
         for i in range(COUNT + 1, d.size):
             value = value_at(record, i, True)

@@ -12,7 +12,7 @@ cdef struct Spectrum:
     # One lane's view of the vectors, each with LANES numbers between entries.
     const real* values
     const real* sizes
-    const real* heard  # the share of the weight in which each variable was not zero
+    const real* heard  # the share of the weight in which each variable was not zero, or what its ridge is worth
     const real* residuals
     const real* target_sizes
     real* basis

@@ -56,6 +56,21 @@ cdef inline vec heard_share(const Design* d, const real* record, Py_ssize_t j, v
     return value_at(record, d.vectors + j, d.across) * inverse_count
 
 
+cdef void find_shares(const Design* d, const real* record, const vec* sizes, vec* shares) noexcept nogil:
+    # A ridge stands in for a silent variable, unless it is so small that it would magnify the others' rounding. That
+    # cannot reach a variable of which the data hold nothing.
+    cdef vec inverse_count = splat(1) / larger(value_at(record, COUNT, d.across), splat(DBL_MIN))
+    cdef vec decay = value_at(record, DECAY, d.across) if d.ridged else splat(1), largest = splat(DBL_MIN), ratio
+    cdef Py_ssize_t j
+    for j in range(d.dim):
+        largest = larger(largest, sizes[j])
+    for j in range(d.dim):
+        shares[j] = heard_share(d, record, j, inverse_count)
+        if d.ridge_roots[j] > 0:
+            ratio = splat(d.ridge_roots[j]) * decay / largest
+            shares[j] = choose(equal(shares[j], splat(0)), splat(1), larger(shares[j], ratio))
+
+
 cdef void solve_deficient(const Design* d, const real* record, const Precision* p, unsigned lanes,
                           Room* room) noexcept nogil:
     cdef vec* sizes = room.body + SIZES_AT
@@ -74,8 +89,7 @@ cdef void solve_deficient(const Design* d, const real* record, const Precision* 
             room.x[k] = entry_at(d, room.factor, d.dim + j, k)
         target_sizes[j] = larger(length_of(room.x, d.dim + j + 1), splat(DBL_MIN))
         residuals[j] = length_of(room.x + d.dim, j + 1) / target_sizes[j]
-    for j in range(d.dim):
-        heard[j] = heard_share(d, record, j, splat(1) / larger(value_at(record, COUNT, d.across), splat(DBL_MIN)))
+    find_shares(d, record, sizes, heard)
     scale_columns(d, room.factor, sizes, target_sizes, lanes, room)
     find_spectrum(d, &p.cutoff, room.basis, values)
     for r in range(pitch_of(d)):
