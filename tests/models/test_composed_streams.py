@@ -122,3 +122,8 @@ def test_results_are_right_or_undetermined(cpu_backend, name, dtype):
     first = zlib.crc32(cpu_backend.isa.encode()) % 1000 * 1000  # each instruction set tries other streams
     for seed in range(first, first + STREAMS):
         run_stream(name, dtype, seed, LONGEST)
+
+
+@pytest.mark.parametrize("seed", [12, 14])
+def test_a_vanished_category_beside_a_direction_that_is_dropped(cpu_backend, seed):
+    run_stream("regression-forgetting", np.dtype(np.float32), seed, 20_000)

@@ -80,8 +80,9 @@ cdef inline void add_multiple(double* target, const double* source, double facto
         target[i] += factor * source[i]
 
 
-cdef void assign_roles(const Spectrum* s, Equations* e) noexcept nogil:
+cdef void assign_roles(const Spectrum* s, Equations* e, double tie) noexcept nogil:
     # A variable that has long been silent is a tiny part of the fit. Substitution keeps its digits, but this does not.
+    # Its part also has to stand clear of `tie`, or its ties to the others would be cut as rounding.
     cdef Py_ssize_t j, k, m
     cdef double coefficient, whole
     for j in range(e.dim):
@@ -91,7 +92,7 @@ cdef void assign_roles(const Spectrum* s, Equations* e) noexcept nogil:
             for k in range(e.count):
                 coefficient += e.rows[k * e.width + j] * e.rows[k * e.width + m]
                 whole += fabs(e.rows[k * e.width + m])
-            if fabs(coefficient) > 1e-8 * whole:
+            if fabs(coefficient) > max(1e-8, 100 * tie) * whole:
                 e.roles[j] = FREE
 
 
@@ -207,7 +208,7 @@ cdef Py_ssize_t fit_shortest(const Design* d, const Spectrum* s, const Py_ssize_
         copy_strided(rows + k * d.width, 1, direction(d, s, kept[k]), pitch_of(d), d.dim)
         for m in range(d.targets):
             rows[k * d.width + d.dim + m] = target_part(d, s, kept[k], m) / s.values[kept[k] * LANES]
-    assign_roles(s, &e)
+    assign_roles(s, &e, tie)
     faint = eliminate(s, &e, 0, FAINT, 1e-4)  # those rows say nothing of the other variables
     e.count = eliminate(s, &e, faint, FREE, tie) - faint
     e.rows, e.pivots = e.rows + faint * e.width, e.pivots + faint
