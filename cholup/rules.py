@@ -18,12 +18,32 @@ from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
+from . import _names
 from ._core.arrays import Array
 from ._factors.bank import CholeskyBank
-from ._rules.apply import apply_least_squares, apply_rule
+from ._rules.apply import apply_rule
 from ._rules.definitions import BCM, OJA, PES, VOJA
+from ._rules.least_squares import apply_least_squares
+from ._rules.over_time import bcm_many, bcm_scan, oja_many, oja_scan, pes_many, pes_scan, voja_many
 
-__all__ = ["bcm", "bcm_delta", "oja", "oja_delta", "pes", "pes_delta", "rls", "voja", "voja_delta"]
+__all__ = [
+    "bcm",
+    "bcm_delta",
+    "bcm_many",
+    "bcm_scan",
+    "oja",
+    "oja_delta",
+    "oja_many",
+    "oja_scan",
+    "pes",
+    "pes_delta",
+    "pes_many",
+    "pes_scan",
+    "rls",
+    "voja",
+    "voja_delta",
+    "voja_many",
+]
 
 
 @overload
@@ -386,3 +406,6 @@ def rls(
     array([[4.]])
     """
     return apply_least_squares(weights, pre, error, factor, mask, out, return_status)
+
+
+_names.publish(globals())

@@ -47,11 +47,14 @@ class Form(enum.IntEnum):
 
 
 class Step(NamedTuple):
-    """A rule's inputs, as the launchers take them. Each array has every batch axis, perhaps of size 1."""
+    """A rule's inputs, as the launchers take them. Each array has every batch axis, perhaps of size 1.
+
+    In a series of steps, the vectors and the mask then have an axis for the steps.
+    """
 
     form: Form
     pre: Array
-    post: Array
+    post: Array | None  # absent only for linear neurons that have no target
     other: Array | None
     rate: Scalars
     beta: Scalars

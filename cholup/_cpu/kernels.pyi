@@ -41,7 +41,7 @@ class Kernels(Common, Protocol):
         source: Array,
         target: Array,
         pre: Array,
-        post: Array,
+        post: Array | None,
         other: Array | None,
         rate: Scalars,
         beta: Scalars,
@@ -49,6 +49,26 @@ class Kernels(Common, Protocol):
         bounds: Array | None,
         status: Array,
     ) -> None: ...
+    def learn_series(
+        self,
+        form: int,
+        target: Array,
+        pre: Array,
+        post: Array | None,
+        other: Array | None,
+        rate: Scalars,
+        beta: Scalars,
+        mask: Array | None,
+        bounds: Array | None,
+        outputs: Array | None,
+        status: Array,
+    ) -> None: ...
+    def learn_least_squares(
+        self, factors: Factors, weights: Array, pre: Array, error: Array | None, mask: Array | None
+    ) -> Array: ...
+    def try_least_squares(
+        self, factors: Factors, weights: object, pre: object, error: object, most_bytes: int
+    ) -> Array | None: ...
     def try_update(
         self, factors: object, storage: object, x: object, weight: object, decay: object, mask: object, lower: object
     ) -> Array | None: ...

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,6 +66,35 @@ def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
     status = np.zeros(target.shape[:-2], np.int8)
     _kernels(target).learn_rule(step.form, adds, source, target, *step[1:], status)
     return status
+
+
+def bound_learn(step: Step, source: Array, target: Array, adds: bool) -> Callable[[], Array | None]:
+    """`learn` for arrays that stay where they are, at the least cost. The call gives the status if any item failed."""
+    status = np.zeros(target.shape[:-2], np.int8)
+    call, clean = (
+        partial(_kernels(target).learn_rule, step.form, adds, source, target, *step[1:], status),
+        bytes(status.size),
+    )
+
+    def run() -> Array | None:
+        call()
+        if status.tobytes() == clean:
+            return None
+        failed = status.copy()
+        status.fill(0)
+        return failed
+
+    return run
+
+
+def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
+    status = np.zeros(weights.shape[:-2], np.int8)
+    _kernels(weights).learn_series(series.form, weights, *series[1:], outputs, status)
+    return status
+
+
+def learn_least_squares(bank: Packed, weights: Array, step: Step) -> Array:
+    return bank.kernels.learn_least_squares(bank, weights, step.pre, step.post, step.mask)  # type: ignore[no-any-return]
 
 
 def try_update(

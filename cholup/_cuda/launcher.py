@@ -96,22 +96,33 @@ def solve(
     return out, status
 
 
-def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
-    xp, dtype, batch, (rows, columns) = namespace(target), target.dtype, target.shape[:-2], target.shape[-2:]
-    status: Array = xp.zeros(batch, np.int8)
-    u = xp.empty((*batch, rows), dtype)
+def row_terms(step: Step, batch: Shape, rows: int, columns: int) -> tuple[Array, Array, Array | None, Array | None]:
+    """The status, u and c, which are unset for items that are skipped, and each row's group."""
+    xp, dtype = namespace(step.pre), step.pre.dtype
+    status, u = xp.zeros(batch, np.int8), xp.empty((*batch, rows), dtype)
     c = xp.empty((*batch, rows), dtype) if step.form in (Form.OJA, Form.VOJA) else None
     groups, group_of = 1, None
     if step.bounds is not None:
         groups = len(step.bounds) - 1
         group_of = xp.asarray(np.repeat(np.arange(groups, dtype=np.int64), np.diff(step.bounds)))
-    pre, mask = operands.array(step.pre, batch), operands.array(step.mask, batch)
     span = max(1, rows, groups, groups * columns)
-    vectors = *pre, *operands.array(step.post, batch), *operands.array(step.other, batch)
-    rates = *operands.scalars(step.rate, batch), *operands.scalars(step.beta, batch)
+    vectors = *operands.array(step.pre, batch), *operands.array(step.post, batch), *operands.array(step.other, batch)
+    rates = *operands.scalars(step.rate, batch), *operands.scalars(step.beta, batch), *operands.array(step.mask, batch)
     results = group_of, u, c, status, status.size, rows, groups, columns, span
-    _launch_flat("prepare_rule", dtype, status.size * span, np.int32(step.form), *vectors, *rates, *mask, *results)
+    _launch_flat("prepare_rule", dtype, status.size * span, np.int32(step.form), *vectors, *rates, *results)
+    return status, u, c, group_of
 
+
+def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
+    from .series import learn_series  # which is array code around this module
+
+    return learn_series(series, weights, outputs)
+
+
+def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
+    dtype, batch, (rows, columns) = target.dtype, target.shape[:-2], target.shape[-2:]
+    status, u, c, group_of = row_terms(step, batch, rows, columns)
+    pre, mask = operands.array(step.pre, batch), operands.array(step.mask, batch)
     by_columns = rows > 1 and (columns == 1 or abs(target.strides[-2]) < abs(target.strides[-1]))
     lines, length = (columns, rows) if by_columns else (rows, columns)
     apart = min(lines, max(ceil_div(lines, _STRAND), ceil_div(WARP, max(1, length))))

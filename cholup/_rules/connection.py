@@ -102,8 +102,8 @@ class Connection:
                 total = total * value
         return total if type(total) is float else cast(total, self.dtype)
 
-    def encoded(self, error: Any, encoders: Any) -> Array:
-        """Each row's error."""
+    def encoded(self, error: Any, encoders: Any, *steps: int) -> Array:
+        """Each row's error, perhaps at each of some steps."""
         if self.bounds is not None:
             raise ValueError("encoders and groups exclude each other: pass each row's error, encoders @ error")
         matrix = cast(_check_encoders(encoders), self.dtype)
@@ -112,10 +112,10 @@ class Connection:
                 f"encoders has shape {matrix.shape}, but must have a row for each of {self.n_post} weights"
             )
         matrix = self._shared("encoders", matrix, matrix.shape[-2:])
-        vectors = self.vectors("error", error, matrix.shape[-1:], f"encoders of shape {matrix.shape}")
+        vectors = self.vectors("error", error, (*steps, matrix.shape[-1]), f"encoders of shape {matrix.shape}")
         with np.errstate(all="ignore"):
             # Not matmul: BLAS sums in an order that depends on the thread count.
-            rows: Array = self.xp.einsum("...ij,...j->...i", matrix, vectors)
+            rows: Array = self.xp.einsum("...ij,...tj->...ti" if steps else "...ij,...j->...i", matrix, vectors)
         return rows
 
     def step(

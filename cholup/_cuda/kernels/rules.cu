@@ -1,6 +1,6 @@
 // The learning rules: W[i] += c[i]·W[i] + u[i]·pre, after a small pass that checks the inputs and finds u and c.
 
-// The values of cholup._jobs.Form.
+// The values of cholup._core.jobs.Form.
 enum Form { LINEAR, BCM, OJA, VOJA };
 
 // `pre`, `rate` and `beta` have a row for each group. `group_of` names each row's, and is null for one group.

@@ -144,7 +144,7 @@ _BORROWED = {
     _creating: "arange eye ones tri zeros",
     _viewing: "broadcast_to diagonal expand_dims moveaxis swapaxes transpose",
     _computing: "all any count_nonzero cumprod cumsum max min sum tril triu",
-    arrays.elementwise: """abs absolute add bitwise_and bitwise_or divide divmod equal floor_divide greater
+    arrays.elementwise: """abs absolute add bitwise_and bitwise_or divide divmod equal expm1 floor_divide greater
         greater_equal invert isfinite isinf isnan less less_equal log logical_and logical_not logical_or matmul
         maximum minimum multiply negative not_equal remainder sin sqrt square subtract""",
 }

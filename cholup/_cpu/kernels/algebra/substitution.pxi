@@ -162,19 +162,41 @@ cdef void backward_by_rows(const Factor* f, vec* x) noexcept nogil:
             x[block] = multiply_subtract(entries, solved, x[block])
 
 
+cdef inline void backward_products(const Factor* f, vec* x, Py_ssize_t k, int width, Py_ssize_t down) noexcept nogil:
+    # Solves for `width` entries from k on: their columns' products with the later entries, and then their triangle.
+    cdef const char* columns[SOLVED_COLUMNS]
+    cdef vec dots[SOLVED_COLUMNS]
+    cdef real rest[SOLVED_COLUMNS]
+    cdef Py_ssize_t block
+    cdef unsigned lanes
+    cdef vec later
+    cdef int j, m
+    for j in range(width):
+        columns[j], dots[j] = element(f, 0, k + j), splat(0)
+    for block in range(blocks_in(f.dim) - 1, <Py_ssize_t> (<size_t> (k + width) // LANES) - 1, -1):
+        lanes, later = inside_triangle(f, block, k + width), x[block]
+        for j in range(width):
+            dots[j] = multiply_add(load_strided(columns[j] + block * LANES * down, down, lanes), later, dots[j])
+    for j in range(width):
+        rest[j] = (<real*> x)[k + j] - lane_sum(dots[j])
+    for j in range(width - 1, -1, -1):
+        (<real*> x)[k + j] = rest[j] = rest[j] / get(columns[j] + (k + j) * down)
+        for m in range(j):
+            rest[m] -= get(columns[m] + (k + j) * down) * rest[j]
+
+
 cdef void backward_by_columns(const Factor* f, vec* x) noexcept nogil:
     # The same, as each column's product with the entries after it.
-    cdef Py_ssize_t k, block, own
-    cdef const char* column
-    cdef vec dot, other, entries
-    for k in range(f.dim - 1, -1, -1):
-        column, own, dot, other = element(f, 0, k), k // LANES, splat(0), splat(0)
-        for block in range(blocks_in(f.dim) - 1, own, -1):
-            dot, other = other, multiply_add(load_block(column, f.down, f.dim, block), x[block], dot)
-        entries = load_strided(column + own * LANES * f.down, f.down, inside_triangle(f, own, k + 1))
-        dot = multiply_add(entries, x[own], dot + other)
-        x[own] = choose(mask_of(1 << (k & (LANES - 1))),
-                        splat(((<real*> x)[k] - lane_sum(dot)) / get(column + k * f.down)), x[own])
+    cdef Py_ssize_t k = f.dim
+    while k % SOLVED_COLUMNS:
+        k -= 1
+        backward_products(f, x, k, 1, f.down)
+    while k:
+        k -= SOLVED_COLUMNS
+        if f.down == REAL_BYTES:
+            backward_products(f, x, k, SOLVED_COLUMNS, REAL_BYTES)
+        else:
+            backward_products(f, x, k, SOLVED_COLUMNS, f.down)
 
 
 cdef inline void substitute_entries(const Factor* f, vec* x, int width, Py_ssize_t done, int height,

@@ -95,3 +95,16 @@ cdef enum:
     WEIGHT_RUNS = 4  # runs of such weights that share each load of `pre` or u
     SHORTEST_RUN_BYTES = 1 << 16  # of each run, or the hardware would not follow them
     WEIGHTS_AHEAD = 8192  # bytes, to cover the latency of main memory at its full rate
+
+# Many steps of a rule. These were timed on Intel Ice Lake.
+cdef enum:
+    SERIES_LINES = 4  # lines of weights side by side, against registers
+    SERIES_VECTORS = 2 + 2 * WIDEST  # vectors of each that stay in registers, likewise
+    SERIES_STEPS = 32  # recorded steps that are staged at a time, against L1
+    SLAB_COLUMNS = 1024  # of recorded activity at a time, against L2
+    SLAB_ROWS = 512  # at a time, against scratch for their u and c
+    RECORDED_SLAB_BYTES = 1 << 18  # of weights that share each staged step, against L2
+    LOOPED_SLAB_BYTES = 30_000  # of weights that a loop goes over at every step, against L1
+    LONGEST_ACROSS = 128  # columns, up to which rows in the lanes fit that
+    ACROSS_PERCENT = 90  # of their share of busy lanes that rows in the lanes count for, against transposing them
+    SUM_VECTORS = 3  # vectors of weights that take as long as summing a row's lanes

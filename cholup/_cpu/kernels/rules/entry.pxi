@@ -17,10 +17,21 @@ cdef struct RuleJob:
     signed char* status
     const Py_ssize_t* bounds  # each group's first row, and then the number of rows
     Py_ssize_t groups, rows, columns, total_bytes
+    Py_ssize_t one_group[2]
+
+
+cdef struct SeriesJob:
+    RuleJob rule  # its vectors and mask go from step to step by `row_step`
+    Py_ssize_t group_step  # of `pre`
+    Operand outputs  # of linear neurons; no data for recorded activity
+    Py_ssize_t first_step, stop_step, slab_rows, slab_columns
+    bint across
 
 
 include "outer_product.pxi"
 include "rows.pxi"
+include "series.pxi"
+include "least_squares.pxi"
 
 
 cdef inline Py_ssize_t rows_together(const Operand* weights) noexcept nogil:
@@ -28,28 +39,32 @@ cdef inline Py_ssize_t rows_together(const Operand* weights) noexcept nogil:
     return ROWS_TOGETHER_IN_COLUMNS if 0 < llabs(weights.row_step) < llabs(weights.step) else ROWS_TOGETHER
 
 
-def learn_rule(int form, bint adds, source, cnp.ndarray target, pre, post, other, rate, beta, mask, cnp.ndarray bounds,
-               cnp.ndarray status):
+cdef int read_rule(RuleJob* job, Batch* batch, int form, cnp.ndarray target, pre, post, other, rate, beta, mask,
+                   cnp.ndarray bounds, cnp.ndarray status) except -1:
+    read_batch(batch, status, cnp.PyArray_NDIM(status))
+    read_operand(&job.target, target, batch)
+    read_operand(&job.pre, pre, batch)
+    read_operand(&job.post, post, batch)
+    read_operand(&job.other, other, batch)
+    read_operand(&job.rate, rate, batch)
+    read_operand(&job.beta, beta, batch)
+    read_operand(&job.mask, mask, batch)
+    job.form, job.status = <Form> form, <signed char*> cnp.PyArray_DATA(status)
+    job.rows, job.columns = cnp.PyArray_DIM(target, batch.ndim), cnp.PyArray_DIM(target, batch.ndim + 1)
+    job.total_bytes, job.one_group[0], job.one_group[1] = cnp.PyArray_NBYTES(target), 0, job.rows
+    job.bounds, job.groups = job.one_group, 1
+    if bounds is not None:
+        job.bounds, job.groups = <Py_ssize_t*> cnp.PyArray_DATA(bounds), cnp.PyArray_SIZE(bounds) - 1
+    return 0
+
+
+cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, beta, mask, bounds, status):
     """Write the new weights, or their change, to `target`. Skipped and failed items are not written."""
     cdef RuleJob job
     cdef Batch batch
-    read_batch(&batch, status, cnp.PyArray_NDIM(status))
+    read_rule(&job, &batch, form, target, pre, post, other, rate, beta, mask, bounds, status)
     read_operand(&job.source, source, &batch)
-    read_operand(&job.target, target, &batch)
-    read_operand(&job.pre, pre, &batch)
-    read_operand(&job.post, post, &batch)
-    read_operand(&job.other, other, &batch)
-    read_operand(&job.rate, rate, &batch)
-    read_operand(&job.beta, beta, &batch)
-    read_operand(&job.mask, mask, &batch)
-    job.form, job.adds, job.status = <Form> form, adds, <signed char*> cnp.PyArray_DATA(status)
-    job.rows, job.columns = cnp.PyArray_DIM(target, batch.ndim), cnp.PyArray_DIM(target, batch.ndim + 1)
-    job.total_bytes = cnp.PyArray_NBYTES(target)
-    cdef Py_ssize_t one_group[2]
-    one_group[0], one_group[1] = 0, job.rows
-    job.bounds, job.groups = one_group, 1
-    if bounds is not None:
-        job.bounds, job.groups = <Py_ssize_t*> cnp.PyArray_DATA(bounds), cnp.PyArray_SIZE(bounds) - 1
+    job.adds = adds
     # An item's rows may go to several threads, so all its inputs are checked before any of them starts.
     run(check_rule, &job, batch.size, 1, 20 + (2 * job.rows + job.groups * job.columns) * REAL_BYTES / 30.0, 0)
     if job.columns:
@@ -72,3 +87,46 @@ def try_rule(int form, weights, pre, post, other, double rate, double beta):
     status = cnp.PyArray_ZEROS(batch.ndim, batch.shape, cnp.NPY_INT8, 0)
     learn_rule(form, True, weights, weights, pre, post, other, rate, beta, None, None, status)
     return status
+
+
+cdef void plan_series(SeriesJob* job) noexcept:
+    cdef const RuleJob* rule = &job.rule
+    cdef bint looped = job.outputs.data != NULL
+    cdef double filled = rule.columns / (LANES * (SERIES_VECTORS * ceil_div(blocks_in(rule.columns), SERIES_VECTORS)
+                                                  + looped * SUM_VECTORS) + 1.0)
+    job.across = (0 < rule.columns <= LONGEST_ACROSS and rule.rows > 0
+                  and lanes_filled(ceil_div(rule.rows, rule.groups)) * ACROSS_PERCENT > 100 * filled)
+    job.slab_columns = rule.columns if looped else min(rule.columns, <Py_ssize_t> SLAB_COLUMNS)
+    cdef Py_ssize_t size = LOOPED_SLAB_BYTES if looped else RECORDED_SLAB_BYTES
+    cdef Py_ssize_t lines = SERIES_LINES * max(1, size // (SERIES_LINES * VECTOR_BYTES
+                                                           * (slab_length(job, job.slab_columns) + 1)))
+    job.slab_rows = min(rule.rows, lines * (LANES if job.across else 1), <Py_ssize_t> SLAB_ROWS)
+
+
+def learn_series(int form, target, cnp.ndarray pre, post, other, rate, beta, mask, bounds, outputs, status):
+    """Take the steps that follow the batch's axes, in place. An item with a bad step in use takes none.
+
+    With `outputs`, those are `target @ pre − post` at each step, and take the place of `post`; BCM then moves `other`.
+    """
+    cdef SeriesJob job
+    cdef const RuleJob* rule = &job.rule
+    cdef Batch batch
+    read_rule(&job.rule, &batch, form, target, pre, post, other, rate, beta, mask, bounds, status)
+    read_operand(&job.outputs, outputs, &batch)
+    job.group_step = 0 if bounds is None else cnp.PyArray_STRIDE(pre, batch.ndim + 1)
+    cdef Py_ssize_t steps = cnp.PyArray_DIM(pre, batch.ndim)
+    job.first_step, job.stop_step = 0, steps
+    run(check_series, &job, batch.size, 1,
+        1 + steps * (20 + (2 * rule.rows + rule.groups * rule.columns) * REAL_BYTES / 30.0), 0)
+    if not rule.rows:
+        return
+    plan_series(&job)
+    cdef double time = (rule.columns + 4.0 * LANES) * 0.7 / LANES  # for a row and a step
+    cdef Py_ssize_t most = max(<Py_ssize_t> SERIES_STEPS, <Py_ssize_t> (BETWEEN_SIGNAL_CHECKS / (time * rule.rows)))
+    while job.first_step < steps:  # Ctrl-C finds each item after a whole number of steps
+        if job.first_step:
+            PyErr_CheckSignals()
+        job.stop_step = min(job.first_step + most, steps)
+        run(apply_series, &job, batch.size * rule.rows, job.slab_rows, time * (job.stop_step - job.first_step + 4),
+            series_scratch(&job), True, rule.rows)
+        job.first_step = job.stop_step

@@ -14,6 +14,10 @@ cdef inline vec read_block(BlockReader x, Py_ssize_t block) noexcept nogil:
     return load(x.data + block * VECTOR_BYTES) if block < x.whole else load_block(x.data, x.step, x.size, block)
 
 
+cdef inline char* vector_at(const Operand* operand, Py_ssize_t item, Py_ssize_t step, Py_ssize_t row) noexcept nogil:
+    return address(operand, item) + step * operand.row_step + row * operand.step
+
+
 cdef bint vector_is_finite(const char* data, Py_ssize_t step, Py_ssize_t size) noexcept nogil:
     cdef BlockReader x = blocks_of(data, step, size)
     cdef vec probes[4]
@@ -29,11 +33,15 @@ cdef bint vector_is_finite(const char* data, Py_ssize_t step, Py_ssize_t size) n
     return not alarmed(sum_of_four(probes))
 
 
+cdef inline bint rates_are_finite(const RuleJob* job, Py_ssize_t item, Py_ssize_t group) noexcept nogil:
+    return (isfinite(get(address(&job.rate, item) + group * job.rate.row_step))
+            and isfinite(get(address(&job.beta, item) + group * job.beta.row_step)))
+
+
 cdef bint inputs_are_finite(const RuleJob* job, Py_ssize_t item) noexcept nogil:
     cdef Py_ssize_t group
     for group in range(job.groups):
-        if not (isfinite(get(address(&job.rate, item) + group * job.rate.row_step))
-                and isfinite(get(address(&job.beta, item) + group * job.beta.row_step))
+        if not (rates_are_finite(job, item, group)
                 and vector_is_finite(address(&job.pre, item) + group * job.pre.row_step, job.pre.step, job.columns)):
             return False
     return (vector_is_finite(address(&job.post, item), job.post.step, job.rows)
@@ -48,17 +56,17 @@ cdef void check_rule(void* context, Py_ssize_t start, Py_ssize_t stop, char* _sc
             job.status[item] = NOT_FINITE
 
 
-cdef inline void find_row_terms(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_ssize_t first,
-                                Py_ssize_t rows, vec* u, vec* c) noexcept nogil:
+cdef inline void find_row_terms(const RuleJob* job, Py_ssize_t item, Py_ssize_t step, Py_ssize_t group,
+                                Py_ssize_t first, Py_ssize_t rows, vec* u, vec* c) noexcept nogil:
     cdef vec rate = splat(get(address(&job.rate, item) + group * job.rate.row_step))
     cdef vec beta = splat(get(address(&job.beta, item) + group * job.beta.row_step))
     cdef Form form = job.form
-    cdef BlockReader posts = blocks_of(address(&job.post, item) + first * job.post.step, job.post.step, rows)
+    cdef BlockReader posts = blocks_of(vector_at(&job.post, item, step, first), job.post.step, rows)
     cdef BlockReader others = posts
     cdef Py_ssize_t block
     cdef vec post, other
     if job.other.data != NULL:
-        others = blocks_of(address(&job.other, item) + first * job.other.step, job.other.step, rows)
+        others = blocks_of(vector_at(&job.other, item, step, first), job.other.step, rows)
     for block in range(blocks_in(rows)):
         post = read_block(posts, block)
         other = read_block(others, block) if reads_other(form) else post
@@ -77,7 +85,7 @@ cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_s
     cdef BlockReader pre = blocks_of(address(&job.pre, item) + group * job.pre.row_step, job.pre.step, job.columns)
     cdef Py_ssize_t block
     cdef WeightLines lines
-    find_row_terms(job, item, group, first, rows, u, c)
+    find_row_terms(job, item, 0, group, first, rows, u, c)
     for block in range(blocks_in(job.columns)):
         v[block] = read_block(pre, block)
     if job.rows > 1 and (job.columns == 1 or llabs(target.row_step) < llabs(target.step)):

@@ -69,18 +69,14 @@ cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const 
     read_axes(&sides.by_side, array, 0, items.ndim, repeats.shape)
 
 
-def solve(factors, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward, bint backward):
-    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b.
-
-    `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
-    """
-    cdef SolveJob job
+cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward,
+                   bint backward) except -1:
+    # The job has its stack.
     cdef Batch items, repeats
     cdef int axis, missing
-    read_stack(&job.stack, factors)
     read_batch(&repeats, status, cnp.PyArray_NDIM(status))
     if repeats.size == 0:
-        return
+        return 0
     # Each axis runs either over the factors or over the right-hand sides of one.
     items.ndim, missing = repeats.ndim, repeats.ndim - job.stack.batch.ndim
     for axis in range(items.ndim):
@@ -91,6 +87,16 @@ def solve(factors, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forw
     read_sides(&job.status, status, &items, &repeats)
     job.forward, job.backward, job.squared = forward, backward, cnp.PyArray_NDIM(out) == items.ndim
     job.sides = repeats.size // job.stack.batch.size
-    cdef SolvePlan plan = plan_solve(&job)
-    run(plan.task, &job, ceil_div(job.stack.batch.size, plan.items) * plan.positions, 1, plan.nanoseconds,
-        plan.scratch_bytes)
+    cdef SolvePlan plan = plan_solve(job)
+    return run(plan.task, job, ceil_div(job.stack.batch.size, plan.items) * plan.positions, 1, plan.nanoseconds,
+               plan.scratch_bytes)
+
+
+def solve(factors, b, out, status, bint forward, bint backward):
+    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b.
+
+    `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
+    """
+    cdef SolveJob job
+    read_stack(&job.stack, factors)
+    run_solve(&job, b, out, status, forward, backward)

@@ -1,0 +1,278 @@
+# Many steps of a rule in one call. Rows learn independently, so a slab of them is copied to scratch and stays in the
+# cache, or in registers, from the first step to the last. Each weight sees the arithmetic of single steps.
+#
+# A slab is `lines` lines of `length` vectors. A line is one row, with its columns in the lanes; or, *across*, it is
+# LANES rows, with a vector for each column.
+
+cdef struct Slab:
+    vec* weights
+    Py_ssize_t item, group, first_row, rows, first_column, columns, lines, length
+
+
+cdef inline Py_ssize_t slab_length(const SeriesJob* job, Py_ssize_t columns) noexcept nogil:
+    return SERIES_VECTORS * ceil_div(columns if job.across else blocks_in(columns), SERIES_VECTORS)
+
+
+cdef inline const char* pre_at(const SeriesJob* job, Py_ssize_t item, Py_ssize_t step, Py_ssize_t group) noexcept nogil:
+    return address(&job.rule.pre, item) + step * job.rule.pre.row_step + group * job.group_step
+
+
+cdef inline bint step_in_use(const Operand* mask, Py_ssize_t item, Py_ssize_t step) noexcept nogil:
+    return mask.data == NULL or vector_at(mask, item, step, 0)[0] != 0
+
+
+cdef bint step_is_finite(const SeriesJob* job, Py_ssize_t item, Py_ssize_t step) noexcept nogil:
+    cdef const RuleJob* rule = &job.rule
+    cdef Py_ssize_t group
+    for group in range(rule.groups):
+        if not (rates_are_finite(rule, item, group)
+                and vector_is_finite(pre_at(job, item, step, group), rule.pre.step, rule.columns)):
+            return False
+    return ((rule.post.data == NULL or vector_is_finite(vector_at(&rule.post, item, step, 0), rule.post.step, rule.rows))
+            and (rule.other.data == NULL
+                 or vector_is_finite(vector_at(&rule.other, item, step, 0), rule.other.step, rule.rows)))
+
+
+cdef void check_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
+    cdef const SeriesJob* job = <SeriesJob*> context
+    cdef Py_ssize_t item, step
+    for item in range(start, stop):
+        for step in range(job.first_step, job.stop_step):
+            if step_in_use(&job.rule.mask, item, step) and not step_is_finite(job, item, step):
+                job.rule.status[item] = NOT_FINITE
+                break
+
+
+cdef void move_slab(const SeriesJob* job, const Slab* p, bint storing) noexcept nogil:
+    cdef const Operand* target = &job.rule.target
+    cdef char* first = address(target, p.item) + p.first_row * target.row_step + p.first_column * target.step
+    cdef Py_ssize_t line, k, step = target.row_step if job.across else target.step
+    cdef unsigned lanes
+    cdef char* at
+    for line in range(p.lines):
+        for k in range(p.length):
+            if job.across:
+                at = first + line * LANES * target.row_step + k * target.step
+                lanes = first_lanes(p.rows - line * LANES) if k < p.columns else 0
+            else:
+                at, lanes = first + line * target.row_step + k * LANES * target.step, first_lanes(p.columns - k * LANES)
+            if not storing:
+                p.weights[line * p.length + k] = load_strided(at, step, lanes) if lanes else splat(0)
+            elif lanes:
+                store_strided(at, step, p.weights[line * p.length + k], lanes)
+
+
+cdef inline Py_ssize_t staged_vectors(const SeriesJob* job, Py_ssize_t length) noexcept nogil:
+    # Of one step's `pre`.
+    return blocks_in(length) if job.across else length
+
+
+cdef inline void stage_pre(const SeriesJob* job, const Slab* p, Py_ssize_t step, vec* v) noexcept nogil:
+    cdef Py_ssize_t block, gap = job.rule.pre.step
+    cdef BlockReader pre = blocks_of(pre_at(job, p.item, step, p.group) + p.first_column * gap, gap, p.columns)
+    for block in range(staged_vectors(job, p.length)):
+        v[block] = read_block(pre, block)
+
+
+cdef inline vec for_line(const vec* by_row, Py_ssize_t line, bint across) noexcept nogil:
+    return by_row[line] if across else splat((<real*> by_row)[line])
+
+
+cdef inline vec for_place(const vec* by_column, Py_ssize_t k, bint across) noexcept nogil:
+    return for_line(by_column, k, not across)
+
+
+cdef inline void replay_lines(vec* weights, Py_ssize_t length, Py_ssize_t line, int height, Py_ssize_t k,
+                              const vec* steps, const vec* stop, Py_ssize_t pitch, Py_ssize_t terms,
+                              Shrinking shrinking, bint across) noexcept nogil:
+    # A staged step is `terms` vectors of u, as many of c, and then `pre`.
+    cdef vec w[SERIES_LINES][SERIES_VECTORS]
+    cdef vec v[SERIES_VECTORS]
+    cdef vec u, c = splat(0)
+    cdef int i, j
+    weights += line * length + k
+    for i in range(height):
+        for j in range(SERIES_VECTORS):
+            w[i][j] = weights[i * length + j]
+    while steps < stop:
+        for j in range(SERIES_VECTORS):
+            v[j] = pinned(for_place(steps + 2 * terms, k + j, across))
+        for i in range(height):
+            u = pinned(for_line(steps, line + i, across))
+            if shrinking:
+                c = pinned(for_line(steps + terms, line + i, across))
+            for j in range(SERIES_VECTORS):
+                w[i][j] = learn(w[i][j], u, v[j], c, shrinking, True)
+        steps += pitch
+    for i in range(height):
+        for j in range(SERIES_VECTORS):
+            weights[i * length + j] = w[i][j]
+
+
+cdef inline void replay(Slab p, const vec* steps, const vec* stop, Py_ssize_t pitch, Shrinking shrinking,
+                        bint across) noexcept nogil:
+    cdef Py_ssize_t line, k = 0, terms = blocks_in(p.rows)
+    while k < p.length:
+        line = 0
+        while line + SERIES_LINES <= p.lines:
+            replay_lines(p.weights, p.length, line, SERIES_LINES, k, steps, stop, pitch, terms, shrinking, across)
+            line += SERIES_LINES
+        for line in range(line, p.lines):
+            replay_lines(p.weights, p.length, line, 1, k, steps, stop, pitch, terms, shrinking, across)
+        k += SERIES_VECTORS
+
+
+cdef void learn_recorded(const SeriesJob* job, const Slab* p, vec* staged) noexcept nogil:
+    cdef const RuleJob* rule = &job.rule
+    cdef Py_ssize_t step = job.first_step, terms = blocks_in(p.rows), pitch = 2 * terms + staged_vectors(job, p.length)
+    cdef bint shrinks = has_shrinking(rule.form)
+    cdef vec* stop
+    take_suspicion()  # from here on, the flag can only mean that a weight overflowed
+    while step < job.stop_step:
+        stop = staged
+        while step < job.stop_step and stop < staged + SERIES_STEPS * pitch:
+            if step_in_use(&rule.mask, p.item, step):
+                find_row_terms(rule, p.item, step, p.group, p.first_row, p.rows, stop, stop + terms)
+                stage_pre(job, p, step, stop + 2 * terms)
+                stop += pitch
+            step += 1
+        if job.across and shrinks:
+            replay(p[0], staged, stop, pitch, SHRINK_ALONG, True)
+        elif job.across:
+            replay(p[0], staged, stop, pitch, NO_SHRINKING, True)
+        elif shrinks:
+            replay(p[0], staged, stop, pitch, SHRINK_PER_LINE, False)
+        else:
+            replay(p[0], staged, stop, pitch, NO_SHRINKING, False)
+    if take_suspicion():
+        rule.status[p.item] = BAD_FACTOR
+
+
+cdef struct Loop:
+    # The vectors of one step of linear neurons.
+    vec* u
+    vec* c
+    vec* pre
+    vec* next_pre
+    vec* outputs
+
+
+cdef inline void respond_lines(vec* weights, Py_ssize_t length, Py_ssize_t line, int height, Loop loop, bint learns,
+                               Shrinking shrinking, bint across) noexcept nogil:
+    # One pass learns from this step, and finds the outputs for the next.
+    cdef vec u[SERIES_LINES]
+    cdef vec c[SERIES_LINES]
+    cdef vec sums[SERIES_LINES]
+    cdef vec v, next_v, w
+    cdef Py_ssize_t k
+    cdef int i
+    weights += line * length
+    for i in range(height):
+        sums[i], u[i], c[i] = splat(0), for_line(loop.u, line + i, across), for_line(loop.c, line + i, across)
+    for k in range(length):
+        v, next_v = for_place(loop.pre, k, across), pinned(for_place(loop.next_pre, k, across))
+        for i in range(height):
+            w = pinned(weights[i * length + k])
+            if learns:
+                w = weights[i * length + k] = learn(w, u[i], v, c[i], shrinking, True)
+            sums[i] = multiply_add(w, next_v, sums[i])
+    for i in range(height):
+        if across:
+            loop.outputs[line + i] = sums[i]
+        else:
+            (<real*> loop.outputs)[line + i] = lane_sum(sums[i])
+
+
+cdef inline void respond_all(Slab p, Loop loop, bint learns, Shrinking shrinking, bint across) noexcept nogil:
+    cdef Py_ssize_t line = 0
+    while line + SERIES_LINES <= p.lines:
+        respond_lines(p.weights, p.length, line, SERIES_LINES, loop, learns, shrinking, across)
+        line += SERIES_LINES
+    for line in range(line, p.lines):
+        respond_lines(p.weights, p.length, line, 1, loop, learns, shrinking, across)
+
+
+cdef inline void respond_in(const Slab* p, const Loop* loop, bint learns, bint shrinks, bint across) noexcept nogil:
+    if not learns:
+        respond_all(p[0], loop[0], False, NO_SHRINKING, across)
+    elif shrinks:
+        respond_all(p[0], loop[0], True, SHRINK_PER_LINE, across)
+    else:
+        respond_all(p[0], loop[0], True, NO_SHRINKING, across)
+
+
+cdef void respond(const SeriesJob* job, const Slab* p, const Loop* loop, bint learns) noexcept nogil:
+    if job.across:
+        respond_in(p, loop, learns, has_shrinking(job.rule.form), True)
+    else:
+        respond_in(p, loop, learns, has_shrinking(job.rule.form), False)
+
+
+cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexcept nogil:
+    # `post` is the target, if there is one. `other` is BCM's threshold, which follows post² at the rate `beta`.
+    cdef const RuleJob* rule = &job.rule
+    cdef Py_ssize_t step, block, terms = blocks_in(p.rows), staged = staged_vectors(job, p.length)
+    cdef Loop loop = Loop(scratch, scratch + terms, scratch + 4 * terms, scratch + 4 * terms + staged,
+                          scratch + 2 * terms)
+    cdef vec* theta = scratch + 3 * terms
+    cdef vec rate = splat(get(address(&rule.rate, p.item))), beta = splat(get(address(&rule.beta, p.item)))
+    cdef vec post, probe = splat(0)
+    cdef bint used, ever = False
+    memset(scratch, 0, (4 * terms + staged) * VECTOR_BYTES)
+    if rule.form == BCM:
+        load_vector(theta, vector_at(&rule.other, p.item, 0, p.first_row), rule.other.step, p.rows)
+    stage_pre(job, p, job.first_step, loop.next_pre)
+    respond(job, p, &loop, False)
+    for step in range(job.first_step, job.stop_step):
+        used = step_in_use(&rule.mask, p.item, step)
+        for block in range(terms):
+            post = choose(mask_of(first_lanes(p.rows - block * LANES)), loop.outputs[block], splat(0))
+            if rule.post.data != NULL:
+                post = post - load_block(vector_at(&rule.post, p.item, step, p.first_row), rule.post.step, p.rows, block)
+            store_some(vector_at(&job.outputs, p.item, step, p.first_row) + block * VECTOR_BYTES, post,
+                       first_lanes(p.rows - block * LANES))
+            if used:
+                row_terms(rule.form, rate, beta, post, theta[block], loop.u + block, loop.c + block)
+                probe = watch(probe, post)
+                if rule.form == BCM:
+                    theta[block] = multiply_add(beta, post * post - theta[block], theta[block])
+        loop.pre, loop.next_pre, ever = loop.next_pre, loop.pre, ever or used
+        stage_pre(job, p, min(step + 1, job.stop_step - 1), loop.next_pre)
+        respond(job, p, &loop, used)
+    if ever and alarmed(watch_all(watch_all(probe, theta, terms), p.weights, p.lines * p.length)):
+        rule.status[p.item] = BAD_FACTOR
+    for block in range(terms if rule.form == BCM else 0):
+        store_strided(vector_at(&rule.other, p.item, 0, p.first_row + block * LANES), rule.other.step, theta[block],
+                      first_lanes(p.rows - block * LANES))
+
+
+cdef inline Py_ssize_t series_scratch(const SeriesJob* job) noexcept nogil:
+    cdef Py_ssize_t length = slab_length(job, job.slab_columns), terms = blocks_in(job.slab_rows)
+    cdef Py_ssize_t steps = 2 if job.outputs.data != NULL else SERIES_STEPS
+    return ((terms if job.across else job.slab_rows) * length
+            + steps * (2 * terms + staged_vectors(job, length))) * VECTOR_BYTES
+
+
+cdef void apply_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    # A position is an item and a row.
+    cdef const SeriesJob* job = <SeriesJob*> context
+    cdef const RuleJob* rule = &job.rule
+    cdef Slab p
+    p.weights = <vec*> scratch
+    while start < stop:
+        p.item, p.first_row, p.first_column = start // rule.rows, start % rule.rows, 0
+        p.group = group_of(rule, p.first_row)
+        p.rows = min(rule.bounds[p.group + 1] - p.first_row, stop - start, job.slab_rows)
+        p.lines, start = blocks_in(p.rows) if job.across else p.rows, start + p.rows
+        while rule.status[p.item] != NOT_FINITE:
+            p.columns = min(rule.columns - p.first_column, job.slab_columns)
+            p.length = slab_length(job, p.columns)
+            move_slab(job, &p, False)
+            if job.outputs.data != NULL:
+                learn_in_loop(job, &p, p.weights + p.lines * p.length)
+            else:
+                learn_recorded(job, &p, p.weights + p.lines * p.length)
+            move_slab(job, &p, True)
+            p.first_column += p.columns
+            if p.first_column == rule.columns:
+                break

@@ -1,0 +1,80 @@
+"""The RLS rule, which changes a bank as well as the weights."""
+
+from typing import Any
+
+import numpy as np
+
+from .._checks.arguments import check_flag
+from .._checks.output import all_detached, detached, is_same_view
+from .._core.arrays import Array
+from .._core.indivisible import LARGE, indivisible
+from .._core.jobs import Form, Step
+from .._core.status import Status, conclude
+from .._cpu import launcher as cpu
+from .._devices import together
+from .._factors.bank import CholeskyBank
+from .apply import check_target, write
+from .connection import Connection
+
+
+def apply_least_squares(
+    weights: Any, pre: Any, error: Any, factor: Any, mask: Any, out: Any, return_status: Any
+) -> Any:
+    if not isinstance(factor, CholeskyBank):
+        raise TypeError(f"factor must be a CholeskyBank, but is a {type(factor).__name__}")
+    packed = factor._packed
+    if mask is None and type(return_status) is bool and packed.kernels and (out is weights or out is None):
+        target = weights.copy("K") if out is None and type(weights) is np.ndarray else out
+        with factor._lock:  # a large step has to be guarded against Ctrl-C, below
+            status = packed.kernels.try_least_squares(packed, target, pre, error, LARGE)
+        if status is not None:
+            return conclude(target, status, return_status)
+    with together(weights=weights, pre=pre, error=error, factor=packed.data, mask=mask, out=out), factor._lock:
+        connection, weights = Connection.of_weights(weights, None)
+        if (factor.batch, factor.dim) != (connection.batch, connection.n_pre):
+            raise ValueError(
+                f"factor has batch {factor.batch} and dim {factor.dim}, but weights of shape {connection.shape} need "
+                f"batch {connection.batch} and dim {connection.n_pre}"
+            )
+        step = connection.step(Form.LINEAR, pre, connection.per_row("error", error), -1.0, mask)
+        return_status, target = check_flag("return_status", return_status), check_target(connection, weights, out)
+        if connection.xp is np and connection.dtype == factor.dtype:
+            step = all_detached(step, target)
+            with indivisible(np, factor.nbytes + target.nbytes, 0):
+                if not is_same_view(weights, target):
+                    target[...] = weights
+                status = cpu.learn_least_squares(packed, target, step)
+        else:
+            status = _by_public_calls(connection, step, pre, factor, weights, target)
+        return conclude(target if out is None else out, status, return_status)
+
+
+def _by_public_calls(
+    connection: Connection, step: Step, pre: Any, factor: CholeskyBank, weights: Array, target: Array
+) -> Array:
+    """For a GPU, or a bank whose dtype is not the weights'."""
+    xp = connection.xp
+    use = xp.ones((), bool) if step.mask is None else step.mask
+    finite = xp.isfinite(step.post).all(axis=-1) & xp.isfinite(step.pre).all(axis=-1)
+    # Whatever would fail an item is found first, so that its factor and weights change together or not at all.
+    gain, status = _gain(factor, pre, xp)
+    gain = connection.pre(gain)
+    status = xp.where((status != 0) | xp.isfinite(gain).all(axis=-1), status, Status.BAD_FACTOR.value)
+    status = xp.where(use == 0, 0, xp.where(finite, status, Status.NOT_FINITE.value))
+    status = xp.where(use > 1, Status.INVALID_ARGUMENT.value, status).astype(np.int8)
+    step = all_detached(step._replace(pre=gain), target)
+    source = weights if is_same_view(weights, target) else detached(weights, target)
+    with indivisible(xp, factor.nbytes + target.nbytes, 2 * gain.nbytes + 16 * status.size):
+        status |= factor.update(pre, mask=(use != 0) & (status == 0), return_status=True)
+        status |= write(step._replace(mask=xp.asarray((use != 0) & (status == 0))), source, target, adds=True)
+    return status  # type: ignore[no-any-return]
+
+
+def _gain(factor: CholeskyBank, pre: Any, xp: Any) -> tuple[Array, Array]:
+    """(A + pre preᵀ)⁻¹ pre = L⁻ᵀ z / (1 + z·z) with z = L⁻¹ pre. A solve after the update cancels if A is small."""
+    z, status = factor.whiten(pre, return_status=True)
+    with np.errstate(all="ignore"):
+        size = 1 + xp.abs(z).sum(axis=-1, keepdims=True)  # keeps z·z in range
+        z = z / size
+        z = z / (1 / size + size * (z * z).sum(axis=-1, keepdims=True))
+    return factor.whiten(z, adjoint=True, return_status=True)[0], status  # NaN where the second solve fails
