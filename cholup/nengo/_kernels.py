@@ -1,21 +1,27 @@
 """Nengo's learning operators, each described as a call to `cholup.rules`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from nengo.builder import Operator, Signal
 from nengo.builder.learning_rules import SimBCM, SimOja, SimPES, SimRLS, SimVoja
 from nengo.builder.signal import SignalDict
 
-from .. import rules
-from .._core.arrays import Array
+from .._core.arrays import Array, cast
+from .._core.jobs import Form, Step
+from .._cpu import launcher as cpu
 from .._factors.bank import CholeskyBank
+from .._rules.definitions import BCM, OJA, PES, VOJA
 
-Call = Callable[[], object]
+_RULES = {"bcm": BCM, "oja": OJA, "pes": PES, "voja": VOJA}
+_Prepared = tuple[Step, list[Callable[[], object]]]
+"""A rule's job, and any calls that bring its rate up to date."""
+Call = Callable[[], Array | None]
+"""Runs a rule, and returns the status if any connection failed."""
 
 
 class Kernel:
@@ -24,16 +30,56 @@ class Kernel:
     It holds no signal of the model, since the optimizer replaces those and tells operators alone.
     """
 
+    name: str
+
     def init_signals(self, signals: SignalDict) -> None:
         """Add the rule's own state to a simulator's signals."""
 
-    def fused(self, signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
-        """Return a call that adds the delta to `weights`."""
-        raise NotImplementedError
+    def reset(self, signals: SignalDict) -> None:
+        """Put that state back to its start."""
+
+    @classmethod
+    def fused(cls, kernels: Sequence[Self], signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
+        """Return a call that adds the deltas to `weights`. Each array has a first axis for the kernels."""
+        return cls._bound(kernels, dt, weights, weights, vectors, True)
 
     def delta(self, signals: SignalDict, dt: float, out: Array, *inputs: Array) -> Call:
         """Return a call that writes the delta to `out`. `inputs` starts with the weights if it depends on them."""
+        out, *arrays = (array[None] for array in (out, *inputs))
+        weights = arrays.pop(0) if _RULES[self.name].shrinks else out
+        return self._bound([self], dt, weights, out, arrays, False)
+
+    @classmethod
+    def _bound(
+        cls, kernels: Sequence[Self], dt: float, source: Array, target: Array, vectors: Sequence[Array], adds: bool
+    ) -> Call:
+        # The shapes were checked when the model was built.
+        (source, *vectors), casts = _in_dtype([source, *vectors], target.dtype)
+        step, refresh = cls._step(kernels, dt, target, vectors)
+        return _after([*casts, *refresh], cpu.bound_learn(step, source, target, adds))
+
+    @classmethod
+    def _step(cls, kernels: Sequence[Self], dt: float, weights: Array, vectors: Sequence[Array]) -> _Prepared:
         raise NotImplementedError
+
+
+def _in_dtype(arrays: Sequence[Array], dtype: np.dtype[Any]) -> tuple[list[Array], list[Callable[[], object]]]:
+    """A float32 model has some float64 signals. Returns stand-ins for any that differ, and calls that fill them."""
+    typed = [cast(array, dtype) for array in arrays]
+    return typed, [partial(np.copyto, new, old) for new, old in zip(typed, arrays, strict=True) if new is not old]
+
+
+def _after(preparations: Sequence[Callable[[], object]], call: Call) -> Call:
+    def prepared() -> Array | None:
+        for prepare in preparations:
+            prepare()
+        return call()
+
+    return prepared if preparations else call
+
+
+def _rounded(values: Any, dtype: np.dtype[Any]) -> Array:
+    return cast(np.array(values, np.float64), dtype)
 
 
 class _Plain(Kernel):
@@ -42,27 +88,26 @@ class _Plain(Kernel):
     def __init__(self, name: str, **constants: float) -> None:
         self.name, self.constants = name, constants
 
-    def fused(self, signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
-        return partial(getattr(rules, self.name), weights, *vectors, dt=dt, out=weights, **self.constants)
-
-    def delta(self, signals: SignalDict, dt: float, out: Array, *inputs: Array) -> Call:
-        return partial(getattr(rules, f"{self.name}_delta"), *inputs, dt=dt, out=out, **self.constants)
+    @classmethod
+    def _step(cls, kernels: Sequence[Self], dt: float, weights: Array, vectors: Sequence[Array]) -> _Prepared:
+        rule, (pre, post, *other) = _RULES[kernels[0].name], vectors
+        rates = [rule.constant(pre.shape[-1]) * kernel.constants["learning_rate"] * dt for kernel in kernels]
+        constants = (_rounded(each, weights.dtype) for each in (rates, [k.constants.get("beta", 0) for k in kernels]))
+        return Step(rule.form, pre, post, other[0] if other else None, next(constants), next(constants), None, None), []
 
 
 class _Voja(Kernel):
+    name = "voja"
+
     def __init__(self, scale: Array, learning_rate: float) -> None:
         self.scale, self.learning_rate = scale, learning_rate
 
-    def _bind(self, rule: Callable[..., Any], dt: float, out: Array, *inputs: Array) -> Call:
-        *arrays, gate = inputs
-        call = partial(rule, *arrays, self.scale.astype(out.dtype), learning_rate=self.learning_rate, dt=dt, out=out)
-        return lambda: call(learning_signal=gate.item())
-
-    def fused(self, signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
-        return self._bind(rules.voja, dt, weights, weights, *vectors)
-
-    def delta(self, signals: SignalDict, dt: float, out: Array, *inputs: Array) -> Call:
-        return self._bind(rules.voja_delta, dt, out, *inputs)
+    @classmethod
+    def _step(cls, kernels: Sequence[Self], dt: float, weights: Array, vectors: Sequence[Array]) -> _Prepared:
+        (pre, post, gate), rate = vectors, np.empty(len(kernels), weights.dtype)
+        scale = _rounded([np.broadcast_to(kernel.scale, post.shape[1:]) for kernel in kernels], weights.dtype)
+        refresh = partial(np.multiply, _rounded([k.learning_rate * dt for k in kernels], rate.dtype), gate[:, 0], rate)
+        return Step(VOJA.form, pre, post, scale, rate, 0.0, None, None), [refresh]
 
 
 class _RLS(Kernel):
@@ -72,6 +117,8 @@ class _RLS(Kernel):
     Nengo's pickles carry it with the rest of the state.
     """
 
+    name = "rls"
+
     def __init__(self, dim: int, init: float, dtype: np.dtype[Any]) -> None:
         self.dim, self.init, self.dtype = dim, init, dtype
         self.slot = Signal(shape=(1,), name="RLS:factor")
@@ -79,20 +126,45 @@ class _RLS(Kernel):
     def init_signals(self, signals: SignalDict) -> None:
         signals.setdefault(self.slot, np.empty(1, object))
 
-    def fused(self, signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
-        pre, error = vectors
-        slot = signals[self.slot]
-        slot[0] = CholeskyBank(self.dim, init=self.init, dtype=self.dtype)  # every reset comes through here
-        return lambda: rules.rls(weights, pre, error, slot[0], out=weights)  # unpickling swaps the bank afterwards
+    def reset(self, signals: SignalDict) -> None:
+        signals[self.slot][0] = CholeskyBank(self.dim, init=self.init, dtype=self.dtype)
+
+    @classmethod
+    def fused(cls, kernels: Sequence[Self], signals: SignalDict, dt: float, weights: Array, *vectors: Array) -> Call:
+        slots, clean = [signals[kernel.slot] for kernel in kernels], bytes(len(kernels))
+        (typed, pre, error), casts = _in_dtype([weights, *vectors], kernels[0].dtype)
+        step = Step(Form.LINEAR, pre, error, None, -1.0, 0.0, None, None)
+
+        def call() -> Array | None:
+            if type(slots[0][0]) is not _Share:  # as after a reset, or after unpickling, which comes later
+                bank = CholeskyBank.from_factors(np.stack([slot[0].factors() for slot in slots]))
+                for item, slot in enumerate(slots):
+                    slot[0] = _Share(bank, item)
+            status = cpu.learn_least_squares(slots[0][0].bank._packed, typed, step)
+            if typed is not weights:
+                weights[...] = typed
+            return None if status.tobytes() == clean else status
+
+        return _after(casts, call)
 
     def delta(self, signals: SignalDict, dt: float, out: Array, *inputs: Array) -> Call:
-        add_delta = self.fused(signals, dt, out, *inputs)
+        add_delta = self.fused([self], signals, dt, *(array[None] for array in (out, *inputs)))
 
-        def call() -> None:
+        def call() -> Array | None:
             out.fill(0)
-            add_delta()
+            return add_delta()
 
         return call
+
+
+class _Share:
+    """One connection's item in a bank. It pickles as a bank of its own, however the next simulator merges."""
+
+    def __init__(self, bank: CholeskyBank, item: int) -> None:
+        self.bank, self.item = bank, item
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CholeskyBank.from_factors, (self.bank.factors()[self.item],)
 
 
 @dataclass(frozen=True)
@@ -108,6 +180,10 @@ class Unsupported(Exception):
     """The rule has to stay on Nengo's operator. The message says why."""
 
 
+class Misfit(Unsupported):
+    """A vector does not fit the weights."""
+
+
 def translate(op: Operator) -> Translation:
     """Describe the operator that computes a delta, or raise `Unsupported`."""
     kind = type(op)  # a subclass may compute something else
@@ -120,10 +196,10 @@ def translate(op: Operator) -> Translation:
     rows, columns = op.delta.shape
 
     def checked(**sizes: int) -> list[Signal]:
-        # Nengo builds some sliced connections with vectors that do not fit, and then broadcasts them or fails.
+        # Nengo builds some sliced connections with vectors that do not fit, and then fails in the first step.
         for name, size in sizes.items():
             if (shape := getattr(op, name).shape) != (size,):
-                raise Unsupported(f"{name} has shape {shape}, which does not fit weights of shape {op.delta.shape}")
+                raise Misfit(f"{name} has shape {shape}, which does not fit weights of shape {op.delta.shape}")
         return [getattr(op, name) for name in sizes]
 
     if kind is SimRLS:

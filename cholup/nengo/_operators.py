@@ -9,10 +9,12 @@ Signals are found by position in `reads`, `incs` and `updates`, because the opti
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from nengo.builder import Operator, Signal
 from nengo.builder.signal import SignalDict
 
-from .._core.status import FactorError, Status
+from .._core.arrays import Array
+from .._core.status import Status
 from ._kernels import Call, Kernel
 
 Step = Callable[[], None]
@@ -49,29 +51,66 @@ class _RuleOperator(_Operator):
         super().init_signals(signals)
         self.kernel.init_signals(signals)
 
-    def _as_step(self, call: Call) -> Step:
-        """Make `call` fail as a diverging Nengo model does."""
 
-        def step() -> None:
-            try:
-                call()
-            except FactorError as error:
-                bad_input = error.status == Status.NOT_FINITE
-                cause = "its input holds NaN or infinity" if bad_input else "it diverged: try a lower learning rate"
-                raise FloatingPointError(f"{self.tag} failed, because {cause}") from error
+def _as_step(call: Call, operators: Sequence[_RuleOperator]) -> Step:
+    """Make `call` fail as a diverging Nengo model does."""
 
-        return step
+    def step() -> None:
+        if (status := call()) is not None:
+            first = np.flatnonzero(status)[0]
+            bad_input = status[first] == Status.NOT_FINITE
+            cause = "its input holds NaN or infinity" if bad_input else "it diverged: try a lower learning rate"
+            raise FloatingPointError(f"{operators[first].tag} failed, because {cause}")
+
+    return step
 
 
 class ApplyRule(_RuleOperator):
     """Moves the weights by the delta of the latched vectors, which are zero in the first step."""
 
     def make_step(self, signals: SignalDict, dt: float, rng: Any) -> Step:
-        return self._as_step(self.kernel.fused(signals, dt, *(signals[signal] for signal in self.incs + self.reads)))
+        weights, *vectors = (signals[signal][None] for signal in self.incs + self.reads)
+        return MergedRule([self], weights, vectors).make_step(signals, dt, rng)
 
 
 class ComputeDelta(_RuleOperator):
     """Writes the delta, for Nengo's increment to add."""
 
     def make_step(self, signals: SignalDict, dt: float, rng: Any) -> Step:
-        return self._as_step(self.kernel.delta(signals, dt, *(signals[signal] for signal in self.updates + self.reads)))
+        self.kernel.reset(signals)  # every reset comes through here
+        arrays = (signals[signal] for signal in self.updates + self.reads)
+        return _as_step(self.kernel.delta(signals, dt, *arrays), [self])
+
+
+class _Merged(_Operator):
+    """Stands for several operators in one simulator, whose signals are the rows of `vectors`."""
+
+    def __init__(self, members: Sequence[Any], vectors: list[Array]) -> None:
+        writes = {kind: [signal for op in members for signal in getattr(op, kind)] for kind in ("incs", "updates")}
+        super().__init__(", ".join(op.tag for op in members), [s for op in members for s in op.reads], **writes)
+        self.members, self.vectors = members, vectors
+
+
+class MergedLatch(_Merged):
+    def make_step(self, signals: SignalDict, dt: float, rng: Any) -> Step:
+        pairs = [
+            ([signals[op.reads[n]] for op in self.members], rows.reshape(-1)) for n, rows in enumerate(self.vectors)
+        ]
+
+        def step() -> None:
+            for sources, copies in pairs:
+                np.concatenate(sources, out=copies)
+
+        return step
+
+
+class MergedRule(_Merged):
+    def __init__(self, members: Sequence[ApplyRule], weights: Array, vectors: list[Array]) -> None:
+        super().__init__(members, vectors)
+        self.weights = weights
+
+    def make_step(self, signals: SignalDict, dt: float, rng: Any) -> Step:
+        kernels = [op.kernel for op in self.members]
+        for kernel in kernels:
+            kernel.reset(signals)
+        return _as_step(kernels[0].fused(kernels, signals, dt, self.weights, *self.vectors), self.members)

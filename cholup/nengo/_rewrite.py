@@ -8,8 +8,10 @@ from nengo.builder import Model, Operator, Signal
 from nengo.builder.learning_rules import SimRLS
 from nengo.builder.operator import Copy
 from nengo.connection import LearningRule
+from nengo.exceptions import BuildError
+from nengo.learning_rules import BCM, RLS, Oja
 
-from ._kernels import Translation, Unsupported, translate
+from ._kernels import Misfit, Translation, Unsupported, translate
 from ._operators import ApplyRule, ComputeDelta, Latch
 
 
@@ -35,6 +37,12 @@ def accelerate(model: Model) -> None:
             try:
                 record[rule] = rewrite.replace(rule)
             except Unsupported as reason:
+                if isinstance(reason, Misfit) and isinstance(rule.learning_rule_type, BCM | Oja | RLS):
+                    raise BuildError(
+                        f"{type(rule.learning_rule_type).__name__} on {rule.connection} cannot run: Nengo gives it "
+                        f"the activity of all neurons and not of the slice ({reason}): connect whole ensembles, or "
+                        "split the ensemble in two"
+                    ) from None
                 record[rule] = Acceleration("stock", str(reason))
     # Positions decide the step order, and the step order decides which random numbers an unseeded process draws.
     model.operators[:] = [rewrite.replacements.get(op, op) for op in model.operators]

@@ -6,6 +6,7 @@ import nengo
 from nengo.builder import Model
 from nengo.cache import get_default_decoder_cache
 
+from ._merging import merge
 from ._rewrite import Acceleration, accelerate, decisions
 
 
@@ -34,6 +35,8 @@ class Simulator(nengo.Simulator):  # type: ignore[misc]
     """
 
     __module__ = "cholup.nengo"  # pickles name the public path
+    _step_order: list[Any]
+    _steps: list[Any]
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class Simulator(nengo.Simulator):  # type: ignore[misc]
         optimize: bool = True,
     ) -> None:
         self.closed = True  # Nengo's finaliser reads it, even if the lines below raise
+        self._orders: tuple[list[Any], list[Any]] | None = None  # Nengo's, and the one with merged operators
         if model is None:
             model = Model(float(dt), f"{network}, dt={dt:f}", get_default_decoder_cache())
         builder = model.builder
@@ -56,6 +60,18 @@ class Simulator(nengo.Simulator):  # type: ignore[misc]
             super().__init__(network, dt=dt, seed=seed, model=model, progress_bar=progress_bar, optimize=optimize)
         finally:
             model.builder = builder
+
+    def reset(self, seed: int | None = None) -> None:
+        """Reset the simulator, as `nengo.Simulator.reset` does."""
+        if self.closed:
+            super().reset(seed)  # which raises
+        if self._orders is None:
+            self._orders = self._step_order, merge(self.dg, self._step_order, self.signals)
+        self._step_order, merged = self._orders  # processes draw their seeds in Nengo's own order
+        super().reset(seed)
+        steps = dict(zip(self._step_order, self._steps, strict=True))
+        self._steps = [steps[op] if op in steps else op.make_step(self.signals, self.dt, self.rng) for op in merged]
+        self._step_order = merged
 
     @property
     def acceleration(self) -> dict[Any, Acceleration]:

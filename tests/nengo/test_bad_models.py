@@ -1,5 +1,7 @@
 """Models that diverge, that do not fit the kernels, or that cholup does not know."""
 
+import re
+
 import nengo
 import numpy as np
 import pytest
@@ -53,16 +55,14 @@ def test_nan_input_raises_and_leaves_the_weights_finite(name, probe_delta):
 
 
 @pytest.mark.parametrize("name", ["bcm", "oja", "rls"])
-def test_slices_that_nengo_mishandles_reach_no_kernel(name):
+def test_slices_that_nengo_mishandles_are_refused_by_name(name):
     net = base_network()
     post = net.post if name == "rls" else net.post.neurons
     rule = learn(net, net.pre.neurons[:5], post, RULES[name], transform=transform(post.size_in, 5)).learning_rule
-    with Simulator(net) as ours, nengo.Simulator(net) as theirs:
-        assert ours.acceleration[rule].path == "stock"
-        assert f"({N_PRE},)" in ours.acceleration[rule].reason
-        for sim in (ours, theirs):
-            with pytest.raises(ValueError, match="broadcast"):
-                sim.step()
+    with pytest.raises(nengo.exceptions.BuildError, match=rf"(?i){name} on {re.escape(str(rule.connection))}.*slice"):
+        Simulator(net)
+    with nengo.Simulator(net) as theirs, pytest.raises(ValueError, match="broadcast"):
+        theirs.step()
 
 
 def test_a_custom_operator_stays_stock(monkeypatch):
