@@ -109,7 +109,7 @@ class Solution:
             limit = xp.maximum(cutoff**2 * design.dim, 1000 * noise) + max(design.rcond, 0) ** 2 * design.dim
             share = numbers["heard"] / xp.maximum(self.count, TINY)[:, None]
             share += xp.asarray(design.ridges() > 0) * (numbers["fade"][:, None] ** 2 if design.ridged else 1.0)
-            settled = (sizes * share > TINY / _EPS).all(axis=1)
+            settled = ((sizes * share > TINY / _EPS) & (share > 1e-24)).all(axis=1)
         else:
             cutoff += 31 * self._own
             limit, settled = cutoff**2 * design.dim, (sizes > TINY / _EPS).all(axis=1) & ~xp.isnan(self.divisor)

@@ -100,8 +100,20 @@ cdef void admit(const Design* d, Stage* stage, real* record, const vec* weight, 
         pool_sample(d, stage, record, weight[0], forgetting[0], fade[0], lanes, False)
 
 
+cdef inline unsigned faint_lanes(const Design* d, const real* record, Py_ssize_t j) noexcept nogil:
+    cdef vec weight = value_at(record, d.vectors + j, d.across)
+    return bits_of(less(splat(0), weight) & less(weight, value_at(record, COUNT, d.across) * splat(1e-18)))
+
+
 cdef inline unsigned flush_is_due(const Design* d, const real* record) noexcept nogil:
-    return whole_lanes(value_at(record, STEPS, d.across) * splat(1.0 / FLUSH_STEPS)) if d.forgets else 0
+    # Now and then; but a faint variable can drown in a single step.
+    cdef Py_ssize_t j
+    if not d.forgets:
+        return 0
+    cdef unsigned lanes = whole_lanes(value_at(record, STEPS, d.across) * splat(1.0 / FLUSH_STEPS))
+    for j in range(2, d.dim if d.regression else 0):
+        lanes |= faint_lanes(d, record, j)
+    return lanes
 
 
 cdef inline vec row_size(const Design* d, const real* triangle, Py_ssize_t j) noexcept nogil:
@@ -117,12 +129,11 @@ cdef void give_up_drowned(const Design* d, real* record, unsigned lanes) noexcep
     # and lose their digits for good. Its weight turns negative, so it is missing until new data outweigh the damage.
     cdef const real* triangle = part(d, record, d.triangle)
     cdef real* weights = part(d, record, d.vectors)
-    cdef vec weight, bound, other, faintest = value_at(record, COUNT, d.across) * splat(1e-18)
+    cdef vec weight, bound, other
     cdef unsigned faint, tied
     cdef Py_ssize_t j, k
     for j in range(2, d.dim):
-        weight = value_at(weights, j, d.across)
-        faint = lanes & bits_of(less(splat(0), weight) & less(weight, faintest))
+        weight, faint = value_at(weights, j, d.across), lanes & faint_lanes(d, record, j)
         if not faint:
             continue
         bound = row_size(d, triangle, j) * splat(1e9)

@@ -139,6 +139,8 @@ cdef void solve_regression(const Design* d, const real* record, unsigned lanes, 
         if d.ridge_roots[j] > 0:
             share = multiply_add(ridge_scale, ridge_scale, share)
         missing, scales[j] = lanes & bits_of(less(sizes[j] * share, least_size())), sizes[j]
+        if j >= 2 and d.rcond < 0 and not d.forgets:  # nothing has watched whether it drowned
+            missing |= lanes & bits_of(less(share, splat(1e-24)))
         if rarely(missing):
             remove_variable(d, own_factor(d, room), j, missing, &room.stage)
             sizes[j], scales[j] = only(~missing, sizes[j]), choose(mask_of(missing), splat(1), sizes[j])
