@@ -4,9 +4,10 @@ from . import _names, rules
 from ._config import __version__, show_config
 from ._core.status import FactorError, Status
 from ._factors.bank import CholeskyBank
+from ._factors.holder import concatenate
 from ._factors.online_op import cholesky_update
 from ._factors.resize import delete, insert
-from ._factors.solves import inv_quad, logdet, solve_vec, whiten
+from ._factors.solves import color, inv_quad, logdet, solve_vec, whiten
 from ._factors.updates import downdate, update, update_many
 from ._models.covariance import StreamingCovariance
 from ._models.least_squares import RecursiveLeastSquares
@@ -20,6 +21,8 @@ __all__ = [
     "StreamingCovariance",
     "__version__",
     "cholesky_update",
+    "color",
+    "concatenate",
     "delete",
     "downdate",
     "insert",

@@ -126,8 +126,8 @@ class Summaries(Protocol):
 
     def load(self, arrays: dict[str, Array]) -> None: ...
     def take(self, items: Array | None) -> Self: ...
-    def put(self, items: Array | None, source: Self | None) -> None:
-        """Replace distinct items by all those of `source`, or by empty ones."""
+    def put(self, items: Array | None, source: Self | None, source_items: Array | None = None) -> None:
+        """Replace distinct items by those of `source`, or by empty ones."""
 
     def step(self, feed: Feed) -> Array:
         """Learn one sample for each item, or for each entry of the index. Returns the status."""

@@ -62,6 +62,12 @@ def solve(
     return out, status
 
 
+def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) -> Array:
+    out = np.empty((*shape, z.shape[-1]), z.dtype)
+    _kernels(factors).multiply(factors, z, out, np.zeros(shape, np.int8), adjoint)
+    return out
+
+
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
     status = np.zeros(target.shape[:-2], np.int8)
     _kernels(target).learn_rule(step.form, adds, source, target, *step[1:], status)

@@ -53,9 +53,9 @@ class HostSummaries:
         taken.engine.put(taken.size, None, self.engine, items)
         return taken
 
-    def put(self, items: Array | None, source: Self | None) -> None:
+    def put(self, items: Array | None, source: Self | None, source_items: Array | None = None) -> None:
         self.engine.put(
-            self.size if items is None else items.size, items, None if source is None else source.engine, None
+            self.size if items is None else items.size, items, None if source is None else source.engine, source_items
         )
 
     def advance(

@@ -96,6 +96,15 @@ def solve(
     return out, status
 
 
+def multiply(factors: Factors, z: Array, shape: Shape, adjoint: bool) -> Array:
+    xp, (batch, dim) = namespace(z), batch_and_dim(factors)
+    dense = xp.zeros((*batch, dim, dim), z.dtype)
+    copy(factors, dense)
+    out: Array = xp.einsum("...ji,...j->...i" if adjoint else "...ij,...j->...i", dense, z)
+    xp.copyto(out, np.nan, where=~xp.isfinite(out).all(axis=-1, keepdims=True))
+    return out
+
+
 def row_terms(step: Step, batch: Shape, rows: int, columns: int) -> tuple[Array, Array, Array | None, Array | None]:
     """The status, u and c, which are unset for items that are skipped, and each row's group."""
     xp, dtype = namespace(step.pre), step.pre.dtype

@@ -54,9 +54,9 @@ class DeviceSummaries:
         taken._set_state(self._state(None if items is None else items.reshape(-1)), None)
         return taken
 
-    def put(self, items: Array | None, source: Self | None) -> None:
+    def put(self, items: Array | None, source: Self | None, source_items: Array | None = None) -> None:
         source = source or type(self)(self.design, self.size if items is None else items.size, self._on_host)
-        self._set_state(source._state(None), None if items is None else items.reshape(-1))
+        self._set_state(source._state(source_items), None if items is None else items.reshape(-1))
 
     def _block(self, feed: Feed, rows: slice | None) -> tuple[Block, Array]:
         """Some of a block's rows, or a step's one, with a flat batch, and the status of each. A bad one is unused."""

@@ -16,18 +16,20 @@ from .._checks.arguments import (
     check_room,
     check_size,
 )
-from .._checks.samples import check_chosen, check_rows, check_samples
+from .._checks.samples import check_chosen, check_items, check_rows, check_samples
 from .._core.arrays import Array, Shape, namespace, transposed
 from .._core.attributes import read_only
+from .._core.packed import Packed
 from .._core.status import Status, conclude
 from .._core.summaries import Layout
 from .._cpu.launcher import try_update
 from .._devices import device_name, launcher_for, launcher_named, together
-from .._saving.state import Saveable, Settings
-from .solves import log_determinants, substitute
+from .._saving.state import Settings
+from .holder import Holder
+from .solves import log_determinants, multiply, substitute
 
 
-class CholeskyBank(Saveable):
+class CholeskyBank(Holder):
     """A batch of Cholesky factors, kept up to date in place.
 
     A bank stores triangles alone, laid out for SIMD, so it is faster and smaller than an array of factors. Calls from
@@ -55,7 +57,7 @@ class CholeskyBank(Saveable):
     """
 
     __module__ = "cholup"  # which makes it a kind that files can hold
-    _PRIVATE = Saveable._PRIVATE | {"_init", "_launcher", "_packed"}
+    _PRIVATE = Holder._PRIVATE | {"_init", "_launcher", "_packed"}
 
     def __init__(
         self,
@@ -258,39 +260,74 @@ class CholeskyBank(Saveable):
             status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
             conclude(None, status, None)
 
-    @overload
-    def solve_vec(self, b: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
-    @overload
-    def solve_vec(self, b: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
-    @overload
-    def solve_vec(self, b: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
-    def solve_vec(self, b: ArrayLike, *, return_status: bool = False) -> Any:
-        """Return ``A⁻¹ b``, as `cholup.solve_vec`."""
-        with self._lock:
-            return substitute(self._packed, "b", b, return_status, backward=True)
+    def _chosen(self, index: Any) -> Packed:
+        """The factors, or copies of those that `index` names."""
+        if index is None:
+            return self._packed
+        with self._working(index=index):
+            items = check_items(index, self.batch, namespace(self._packed.data))
+            chosen = self._launcher.allocate(self.dim, items.shape, self.dtype)
+            chosen.set_triangles(self._packed.triangles(items.reshape(-1)))
+        return chosen
 
     @overload
-    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+    def solve_vec(
+        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[False] = ...
+    ) -> Array: ...
     @overload
-    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: Literal[True]) -> tuple[Array, Array]: ...
+    def solve_vec(
+        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[True]
+    ) -> tuple[Array, Array]: ...
     @overload
-    def whiten(self, x: ArrayLike, *, adjoint: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
-    def whiten(self, x: ArrayLike, *, adjoint: bool = False, return_status: bool = False) -> Any:
+    def solve_vec(
+        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: bool
+    ) -> Array | tuple[Array, Array]: ...
+    def solve_vec(self, b: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
+        """Return ``A⁻¹ b``, as `cholup.solve_vec`. With `index`, the batch is the items that it names."""
+        with self._lock:
+            return substitute(self._chosen(index), "b", b, return_status, backward=True)
+
+    @overload
+    def whiten(
+        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...
+    ) -> Array: ...
+    @overload
+    def whiten(
+        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: Literal[True]
+    ) -> tuple[Array, Array]: ...
+    @overload
+    def whiten(
+        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: bool
+    ) -> Array | tuple[Array, Array]: ...
+    def whiten(
+        self, x: ArrayLike, *, adjoint: bool = False, index: ArrayLike | None = None, return_status: bool = False
+    ) -> Any:
         """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`, as `cholup.whiten`."""
         adjoint = check_flag("adjoint", adjoint)
         with self._lock:
-            return substitute(self._packed, "x", x, return_status, forward=not adjoint, backward=adjoint)
+            return substitute(self._chosen(index), "x", x, return_status, forward=not adjoint, backward=adjoint)
 
     @overload
-    def inv_quad(self, x: ArrayLike, *, return_status: Literal[False] = ...) -> Array: ...
+    def inv_quad(
+        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[False] = ...
+    ) -> Array: ...
     @overload
-    def inv_quad(self, x: ArrayLike, *, return_status: Literal[True]) -> tuple[Array, Array]: ...
+    def inv_quad(
+        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[True]
+    ) -> tuple[Array, Array]: ...
     @overload
-    def inv_quad(self, x: ArrayLike, *, return_status: bool) -> Array | tuple[Array, Array]: ...
-    def inv_quad(self, x: ArrayLike, *, return_status: bool = False) -> Any:
+    def inv_quad(
+        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: bool
+    ) -> Array | tuple[Array, Array]: ...
+    def inv_quad(self, x: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
         """Return ``xᵀ A⁻¹ x``, as `cholup.inv_quad`."""
         with self._lock:
-            return substitute(self._packed, "x", x, return_status, squared=True)
+            return substitute(self._chosen(index), "x", x, return_status, squared=True)
+
+    def color(self, z: ArrayLike, *, adjoint: bool = False, index: ArrayLike | None = None) -> Array:
+        """Return ``L z``, or ``Lᵀ z`` if `adjoint`, as `cholup.color`."""
+        with self._lock:
+            return multiply(self._chosen(index), z, adjoint)
 
     def logdet(self) -> Array:
         """Return ``log det A``, as `cholup.logdet`."""
@@ -322,11 +359,23 @@ class CholeskyBank(Saveable):
         dim = check_size("dim", settings["dim"])
         return {"triangles": ((dim * (dim + 1) // 2,), check_dtype(settings["dtype"]))}
 
-    def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
-        settings = {"dim": self.dim, "batch": self.batch, "init": self._init, "dtype": self.dtype.name}
-        return settings, {"triangles": self._packed.triangles()}
+    @property
+    def _anchor(self) -> Array:
+        return self._packed.data
 
-    def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
+    def _own_settings(self) -> Settings:
+        return {"dim": self.dim, "batch": self.batch, "init": self._init, "dtype": self.dtype.name}
+
+    def _start(self, settings: Settings, device: str) -> None:
         CholeskyBank.__init__(self, settings["dim"], settings["batch"], dtype=settings["dtype"], device=device)
         self._init = check_number("init", settings["init"], self.dtype)
+
+    def _assign(self, items: Array | None, source: Self, source_items: Array | None, name: str) -> None:
+        self._packed.set_triangles(source._packed.triangles(source_items), items)
+
+    def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
+        return self._own_settings(), {"triangles": self._packed.triangles()}
+
+    def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
+        self._start(settings, device)
         self._packed.set_triangles(arrays["triangles"])

@@ -1,4 +1,4 @@
-"""Using a factor: solves, quadratic forms and determinants."""
+"""Using a factor: solves, products, quadratic forms and determinants."""
 
 from typing import Any, Literal, overload
 
@@ -31,6 +31,13 @@ def substitute(
             factors, b, shape, forward=forward, backward=backward, squared=squared
         )
         return conclude(result if result.ndim else result[()], status, return_status)
+
+
+def multiply(factors: Factors, z: Any, adjoint: Any) -> Array:
+    with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors)}, z=z):
+        adjoint = check_flag("adjoint", adjoint)
+        vectors, shape = check_vectors("z", z, *batch_and_dim(factors), factors.dtype)
+        return launcher_for(factors).multiply(factors, vectors, shape, adjoint)
 
 
 def log_determinants(factors: Factors) -> Array:
@@ -121,6 +128,21 @@ def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = True, return_status: b
     5.0
     """
     return substitute(check_lower_factors(L, lower), "x", x, return_status, squared=True)
+
+
+def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool = True) -> Array:
+    """Return ``L z``, or ``Lᵀ z`` if `adjoint`: the inverse of `whiten`, whose other arguments it has.
+
+    It turns standard normal vectors into draws with covariance `A`. `L` may be singular. A vector that meets NaN or
+    infinity, or whose result overflows, gives NaN.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.color([[2.0, 0.0], [1.0, 1.0]], [2.0, 1.0])
+    array([4., 3.])
+    """
+    return multiply(check_lower_factors(L, lower), z, adjoint)
 
 
 def logdet(L: ArrayLike) -> Array:

@@ -25,7 +25,8 @@ from .._core.status import conclude
 from .._core.summaries import INT8, Design, Feed, Layout
 from .._cpu.summaries import HostSummaries
 from .._devices import launcher_named, summaries_on, together
-from .._saving.state import Saveable, Settings
+from .._factors.holder import Holder
+from .._saving.state import Settings
 from . import format_1, labels
 from .inputs import check_feed, is_exactly, teaches
 from .stepwise import scan_by_steps
@@ -33,10 +34,10 @@ from .stepwise import scan_by_steps
 _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting": "frequency"}
 
 
-class Model(Saveable):
+class Model(Holder):
     """Checks settings, samples and queries, and passes them on to its device's summaries."""
 
-    _PRIVATE = Saveable._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_column_labels"}
+    _PRIVATE = Holder._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_column_labels"}
     _RECORDS: ClassVar[tuple[str, ...]]
     """What `scan` can record. The first two are about a row, before it is learned."""
 
@@ -269,21 +270,12 @@ class Model(Saveable):
                 scan_by_steps(self._summaries, self._report, self._RECORDS[:2], feed, path, min_samples, status)
             return conclude(path, status, return_status, "row")
 
-    def _check_alike(self, other: Any, name: str = "other", *, but_for: str | None = None) -> None:
-        if type(other) is not type(self):
-            raise TypeError(f"{name} must be a {type(self).__name__}, but is a {type(other).__name__}")
-        for setting, value in self._settings.items():
-            if setting != but_for and other._settings[setting] != value:
-                raise ValueError(
-                    f"{name} has {setting}={other._settings[setting]!r}, but must have {setting}={value!r}"
-                )
-
     def merge(self, other: Self) -> None:
         """Take in all that `other` has seen, as if it had come after this model's data. The ridge counts once."""
         if type(other) is type(self) and self._design.window:
             raise ValueError("models with a window cannot merge: feed the later samples to this model instead")
-        self._check_alike(other)
-        with both_locks(self, other), self._working(other=other._summaries.anchor):
+        self._check_alike(other, "other")
+        with both_locks(self, other), self._working(other=other._anchor):
             self._column_labels = labels.joined(self._column_labels, other._column_labels)
             conclude(None, self._summaries.merge(other._summaries).reshape(self._batch), None)
 
@@ -297,6 +289,20 @@ class Model(Saveable):
             self._summaries.put(items, None)
             if items is None:
                 self._column_labels = None
+
+    @property
+    def _anchor(self) -> Array:
+        return self._summaries.anchor
+
+    def _own_settings(self) -> Settings:
+        return self._settings
+
+    def _start(self, settings: Settings, device: str) -> None:
+        Model.__init__(self, settings, device)
+
+    def _assign(self, items: Array | None, source: Self, source_items: Array | None, name: str) -> None:
+        self._column_labels = labels.joined(self._column_labels, source._column_labels, name)
+        self._summaries.put(items, source._summaries, source_items)
 
     # ---- The saved state. Its settings hold the labels too.
 
@@ -312,7 +318,7 @@ class Model(Saveable):
         return self._settings | {"labels": self._column_labels}, arrays
 
     def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
-        Model.__init__(self, settings, device)
+        self._start(settings, device)
         self._column_labels = labels.check_labels(settings.get("labels"), self.dim)
         size, axes = self._summaries.size, len(self._batch)
         arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}

@@ -11,6 +11,7 @@ from .._checks.arguments import check_flag, check_number
 from .._core.arrays import FLOAT64, Array, Shape, cast, to_host, transposed
 from .._core.status import Status, any_failed, conclude
 from .._core.summaries import Flaw
+from .._factors.solves import multiply
 from .base import Model, unwrapped
 
 
@@ -201,6 +202,11 @@ class StreamingCovariance(Model):
         covariance: Array = factors @ transposed(factors) + self._design.ridge * self._xp.eye(self.dim)
         return covariance
 
+    def factors(self, ddof: float = 1) -> Array:
+        """Return the lower Cholesky factors of ``covariance(ddof)``, shape (..., d, d), without forming that."""
+        with self._working():
+            return cast(self._factors(None, _check_ddof(ddof)), self.dtype)
+
     def _factors(self, items: Array | None, ddof: float) -> Array:
         factors, divisor = self._read(items, "factor", "divisor", ddof=ddof)
         return factors / self._xp.sqrt(divisor)[..., None, None]  # type: ignore[no-any-return]
@@ -318,8 +324,8 @@ class StreamingCovariance(Model):
         with self._working(index=index):
             items = self._items(index)
             (mean,), factors = self._read(items, "mean"), self._factors(items, _check_ddof(ddof))
-            noise = cast(self._standard_normal(size, rng, items, self.dim), FLOAT64)
-            return cast(mean + self._xp.einsum("...ij,...j->...i", factors, noise), self.dtype)
+            noise = self._standard_normal(size, rng, items, self.dim)
+            return cast(mean + multiply(factors, noise, False), self.dtype)
 
 
 def _check_ddof(value: Any) -> float:

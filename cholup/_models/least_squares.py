@@ -286,6 +286,10 @@ class RecursiveLeastSquares(Model):
         with self._working():
             return cast(self._stderr(None), self.dtype)
 
+    def factors(self) -> Array:
+        """Return the lower Cholesky factors of `G`, shape (..., dim, dim)."""
+        return self._reading("factor")
+
     def _stderr(self, items: Array | None) -> Array:
         shape, xp, (noise,) = self._shape_of(items), self._xp, self._read(items, "noise")
         spreads = self._spreads(xp.eye(self.dim).reshape(self.dim, *[1] * len(shape), self.dim), items)

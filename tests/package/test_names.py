@@ -12,6 +12,8 @@ def test_public_names():
     """A name cannot be taken back, so adding one is a decision that this list records."""
     names = {"CholeskyBank", "FactorError", "Status", "cholesky_update", "downdate", "rules", "show_config", "update"}
     names |= {
+        "color",
+        "concatenate",
         "delete",
         "insert",
         "inv_quad",
@@ -23,7 +25,7 @@ def test_public_names():
         "update_many",
         "whiten",
     }
-    assert {name for name in vars(cholup) if not name.startswith("_")} - {"dask", "nengo"} == names
+    assert {name for name in vars(cholup) if not name.startswith("_")} - {"dask", "nengo", "sklearn"} == names
     assert set(cholup.__all__) == names | {"__version__"}
 
 

@@ -29,6 +29,14 @@ cdef inline vec squares_by_lane(const vec* X, Py_ssize_t rows) noexcept nogil:
     return total
 
 
+cdef inline vec dot_of(const vec* a, const vec* b, Py_ssize_t count) noexcept nogil:
+    cdef vec even = splat(0), odd = splat(0)
+    cdef Py_ssize_t i
+    for i in range(count):
+        even, odd = odd, multiply_add(a[i], b[i], even)
+    return even + odd
+
+
 cdef inline vec watch(vec probe, vec value) noexcept nogil:
     # A probe starts at zero and turns NaN in the lanes where it has watched NaN or infinity.
     return multiply_add(value, splat(0), probe)

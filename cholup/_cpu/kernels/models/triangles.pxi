@@ -61,11 +61,8 @@ cdef inline Py_ssize_t vectors_in(const Design* d) noexcept nogil:
 
 
 cdef inline vec inner_product(const vec* a, const vec* b, Py_ssize_t vectors, bint across) noexcept nogil:
-    cdef vec even = splat(0), odd = splat(0)
-    cdef Py_ssize_t i
-    for i in range(vectors):
-        even, odd = odd, multiply_add(a[i], b[i], even)
-    return even + odd if across else splat(lane_sum(even + odd))
+    cdef vec total = dot_of(a, b, vectors)
+    return total if across else splat(lane_sum(total))
 
 
 cdef vec column_product(const Design* d, const real* triangle, Py_ssize_t k, const vec* x) noexcept nogil:

@@ -17,6 +17,7 @@ cdef struct SolveJob:
     Py_ssize_t sides
     bint forward
     bint backward
+    bint multiplies  # by L if `forward`, or else by Lᵀ, instead of solving
     bint squared  # return |x|² instead of x
 
 
@@ -70,7 +71,7 @@ cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const 
 
 
 cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward,
-                   bint backward) except -1:
+                   bint backward, bint multiplies=False) except -1:
     # The job has its stack.
     cdef Batch items, repeats
     cdef int axis, missing
@@ -86,7 +87,7 @@ cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray st
     read_sides(&job.out, out, &items, &repeats)
     read_sides(&job.status, status, &items, &repeats)
     job.forward, job.backward, job.squared = forward, backward, cnp.PyArray_NDIM(out) == items.ndim
-    job.sides = repeats.size // job.stack.batch.size
+    job.sides, job.multiplies = repeats.size // job.stack.batch.size, multiplies
     cdef SolvePlan plan = plan_solve(job)
     return run(plan.task, job, ceil_div(job.stack.batch.size, plan.items) * plan.positions, 1, plan.nanoseconds,
                plan.scratch_bytes)
@@ -100,3 +101,10 @@ def solve(factors, b, out, status, bint forward, bint backward):
     cdef SolveJob job
     read_stack(&job.stack, factors)
     run_solve(&job, b, out, status, forward, backward)
+
+
+def multiply(factors, z, out, status, bint transposed):
+    """Apply L or Lᵀ to the vectors z, with the shapes of `solve`."""
+    cdef SolveJob job
+    read_stack(&job.stack, factors)
+    run_solve(&job, z, out, status, not transposed, transposed, True)

@@ -26,13 +26,13 @@ cdef inline int status_of(const Verdict* verdict, int r) noexcept nogil:
     return SINGULAR if verdict.singular >> r & 1 else BAD_FACTOR if verdict.broken >> r & 1 else OK
 
 
-cdef inline Verdict judge_pivots(const Factor* f, bint interleaved) noexcept nogil:
+cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint interleaved) noexcept nogil:
     # An infinite pivot would only give zeros, so it has to be looked for.
     cdef vec pivot, probe = splat(0)
     cdef unsigned singular = 0
     cdef Line diagonal = Line(f.data, f.down + f.across - f.shrink, f.shrink)
     cdef Py_ssize_t _
-    for _ in range(f.dim):
+    for _ in range(0 if job.multiplies else f.dim):
         pivot = advance(&diagonal)[0] if interleaved else splat(get(advance(&diagonal)))
         probe, singular = watch(probe, pivot), singular | bits_of(equal(pivot, splat(0)))
     return Verdict(0, singular, alarmed(probe))
@@ -110,7 +110,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
             consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
             each[g].triangle = open_group(stack, &slices[g].group, NULL, each[g].x + dim)
             f.data = <char*> each[g].triangle
-            verdicts[g] = judge_pivots(&f, True)
+            verdicts[g] = judge_pivots(job, &f, True)
         for side in range(first_side, first_side + sides):
             for g in range(count):
                 slices[g].fixed = side
@@ -119,10 +119,13 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
             if stack.interleaved and side == first_side:
                 systems.upcoming += count * stack.axes.stride[0]
                 systems.pace = VECTOR_BYTES >> (job.forward and job.backward)
-            if job.forward:
-                forward_systems(&systems)
-            if job.backward:
-                backward_systems(systems)
+            if job.multiplies:
+                multiply_systems(systems, job.backward)
+            else:
+                if job.forward:
+                    forward_systems(&systems)
+                if job.backward:
+                    backward_systems(systems)
             for g in range(count):
                 write_slice(job, &slices[g], each[g].x, 1, verdicts[g])
         start, first, first_side = start + count * sides, first + count * LANES, 0
@@ -142,15 +145,18 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
         item, first = position // per_item, position % per_item * SIDE_VECTORS * LANES
         f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> SIDE_VECTORS)
         if position == start or first == 0:
-            verdict = judge_pivots(&f, False)
+            verdict = judge_pivots(job, &f, False)
         for v in range(width):
             slices[v].over_items, slices[v].fixed = False, item
             consecutive_group(&slices[v].group, first + v * LANES, job.sides)
             not_finite[v] = read_slice(job, &slices[v], x + v, SIDE_VECTORS)
-        if job.forward:
-            substitute_sides(&f, x, width, False)
-        if job.backward:
-            substitute_sides(&f, x, width, True)
+        if job.multiplies:
+            multiply_sides(&f, x, width, job.backward)
+        else:
+            if job.forward:
+                substitute_sides(&f, x, width, False)
+            if job.backward:
+                substitute_sides(&f, x, width, True)
         for v in range(width):
             verdict.not_finite = not_finite[v]
             write_slice(job, &slices[v], x + v, SIDE_VECTORS, verdict)
@@ -174,11 +180,13 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         f, out = factor_of(&job.stack, item), entry_of(&job.out, item, side)
         look_ahead(&f, factor_of(&job.stack, min(item + 1, job.stack.batch.size - 1)).data)
         load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
-        verdict = judge_pivots(&f, False)
+        verdict = judge_pivots(job, &f, False)
         verdict.not_finite = nonfinite_lanes(x, blocks) != 0
-        if job.forward:
+        if job.forward and not job.multiplies:
             forward_tiles(&f, x)
-        if job.backward and rows_first(&f):
+        if job.multiplies:
+            multiply_within(&f, x, job.backward)
+        elif job.backward and rows_first(&f):
             backward_by_rows(&f, x)
         elif job.backward:
             backward_by_columns(&f, x)
