@@ -5,8 +5,10 @@ operator for each connection, so it can still be pickled and shared, and process
 """
 
 import heapq
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from ._operators import ApplyRule, Latch, MergedLatch, MergedRule
 
 Graph = dict[Operator, Any]
 """Each operator's successors."""
+_Batch = tuple[list[ApplyRule], Callable[[], Array | None]]
+"""Rules, and a call that gives their weights as one array, or None if they have to be copied at every step."""
+_COPIED_BYTES = 1 << 14  # of a connection's weights, up to which two copies cost less than a call of its own
 
 
 def _address(array: Array) -> int:
@@ -51,21 +56,41 @@ def _even_runs(signals: SignalDict, rules: list[ApplyRule]) -> Iterator[tuple[li
         first = stop
 
 
-def _batches(operators: list[Operator], signals: SignalDict) -> Iterator[tuple[list[ApplyRule], Callable[[], Array]]]:
-    """Rules that could run as one, and a call that gives their weights as one array."""
+def _worth_copying(arrays: list[Array]) -> bool:
+    starts = sorted(map(_address, arrays))
+    size = arrays[0].nbytes
+    return size <= _COPIED_BYTES and arrays[0].flags.forc and all(b - a >= size for a, b in itertools.pairwise(starts))
+
+
+def _in_place(rules: list[ApplyRule], signals: SignalDict, viewed: set[Signal]) -> Iterator[_Batch]:
+    """The batches among like rules whose weights can be one array."""
+    homes = defaultdict(list)
+    for rule in rules:
+        homes[rule.incs[0].base if rule.incs[0].base in viewed else None].append(rule)
+    for home, members in homes.items():
+        if home is not None:
+            yield from ((run, view.view) for run, view in _even_runs(signals, members))
+        elif len(members) > 1:
+            yield members, partial(_stacked, signals, [rule.incs[0] for rule in members])
+
+
+def _batches(operators: list[Operator], signals: SignalDict) -> Iterator[_Batch]:
+    """Rules that could run as one."""
     rules = [op for op in operators if type(op) is ApplyRule]
     viewed, uses = {signal.base for signal in signals if signal.is_view}, Counter(rule.incs[0] for rule in rules)
     alike = defaultdict(list)
     for rule in rules:
-        (weights,) = rule.incs
-        if uses[weights] == 1:
-            home = weights.base if weights.base in viewed else None
-            alike[rule.kernel.name, weights.shape, weights.strides, weights.dtype, home].append(rule)
-    for (*_, home), members in alike.items():
-        if home is not None:
-            yield from ((run, view.view) for run, view in _even_runs(signals, members))
-        elif len(members) > 1:
-            yield members, lambda members=members: _stacked(signals, [rule.incs[0] for rule in members])  # type: ignore[misc]
+        if uses[rule.incs[0]] == 1:
+            weights = signals[rule.incs[0]]
+            alike[rule.kernel.name, weights.shape, weights.strides, weights.dtype].append(rule)
+    for members in alike.values():
+        batches = list(_in_place(members, signals, viewed))
+        # The optimizer packs weights in any order, among others of their shape that do not learn.
+        scattered = len(members) > max((len(batch) for batch, _ in batches), default=1)
+        if scattered and _worth_copying([signals[rule.incs[0]] for rule in members]):
+            yield members, lambda: None
+        else:
+            yield from batches
 
 
 def _ordered(graph: Graph, order: list[Operator], leaders: dict[Operator, Operator]) -> list[Operator] | None:

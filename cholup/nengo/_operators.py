@@ -105,12 +105,31 @@ class MergedLatch(_Merged):
 
 
 class MergedRule(_Merged):
-    def __init__(self, members: Sequence[ApplyRule], weights: Array, vectors: list[Array]) -> None:
+    """Without `weights` that hold all of its members', it works on a copy of them."""
+
+    def __init__(self, members: Sequence[ApplyRule], weights: Array | None, vectors: list[Array]) -> None:
         super().__init__(members, vectors)
         self.weights = weights
 
     def make_step(self, signals: SignalDict, dt: float, rng: Any) -> Step:
-        kernels = [op.kernel for op in self.members]
+        kernels: list[Kernel] = [op.kernel for op in self.members]
         for kernel in kernels:
             kernel.reset(signals)
-        return _as_step(kernels[0].fused(kernels, signals, dt, self.weights, *self.vectors), self.members)
+        if self.weights is not None:
+            return _as_step(kernels[0].fused(kernels, signals, dt, self.weights, *self.vectors), self.members)
+        originals = [signals[signal] for signal in self.incs]
+        stack = np.stack(originals)
+        pairs, learn = (
+            list(zip(originals, stack, strict=True)),
+            kernels[0].fused(kernels, signals, dt, stack, *self.vectors),
+        )
+
+        def call() -> Array | None:
+            for original, copy in pairs:
+                copy[...] = original
+            status = learn()
+            for original, copy in pairs:
+                original[...] = copy
+            return status
+
+        return _as_step(call, self.members)
