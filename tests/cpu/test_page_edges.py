@@ -1,7 +1,5 @@
 """Arrays may border inaccessible memory: a vector that reaches into it must be masked, and must not fault."""
 
-import ctypes
-import mmap
 import sys
 from functools import partial
 
@@ -10,25 +8,13 @@ import pytest
 from support import builders, reference
 from support import rules as rule_support
 from support.checks import assert_factor, assert_vectors
+from support.pages import fenced
 
 import cholup
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 SHAPES = [(batch, dim) for batch in [1, 16] for dim in [*range(1, 20), 32, 35]] + [(2, 109), (2, 128), (1, 237)]
-
-
-def fenced(values, at_end):
-    """A copy of ``values`` that ends just before an inaccessible page, or starts just after one."""
-    page = mmap.PAGESIZE
-    room = -(-values.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for start in [0, page + room]:
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
-    start = page + room - values.nbytes if at_end else page
-    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    array[...] = values
-    return array
 
 
 @pytest.fixture(params=[True, False], ids=["at-end", "at-start"])
@@ -61,3 +47,12 @@ def test_weights(cpu_backend, dtype, rng, fence, rule):
         arguments = {name: fence(value) if isinstance(value, np.ndarray) else value for name, value in case.items()}
         result = rule_support.call(rule, "in-place", arguments, out=arguments["weights"])
         rule_support.assert_step(result, rule, case, "in-place")
+
+
+@pytest.mark.parametrize("name", rule_support.SERIES)
+def test_series(cpu_backend, dtype, rng, fence, name):
+    for n_post, n_pre in [(3, 1), (47, 3), (5, 21), (1, 101)]:
+        case = rule_support.series_problem(rng, name, (), 3, n_post, n_pre, dtype) | {"mask": np.ones(3, bool)}
+        arguments = {key: fence(value) if isinstance(value, np.ndarray) else value for key, value in case.items()}
+        results = rule_support.call_series(name, arguments, out=arguments["weights"])[:-1]
+        rule_support.assert_series(results, rule_support.stepped(name, case), 3)

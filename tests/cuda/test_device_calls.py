@@ -64,6 +64,14 @@ CALLS_WITH_STATUS = {
     "voja": lambda a, **k: rules.voja(a.weights, a.x, a.x, a.x, **k),
     "pes-encoders": lambda a, **k: rules.pes(a.weights, a.x, a.x, encoders=a.L, **k),
     "pes_delta": lambda a, **k: rules.pes_delta(a.x, a.x, **k),
+    "oja_many": lambda a, **k: rules.oja_many(a.weights, a.X, a.X, learning_rate=a.each, mask=a.by_row, **k),
+    "voja_many-groups": lambda a, **k: rules.voja_many(
+        a.weights, a.grouped[:, None], a.X[:, :1], 2.0, groups=a.groups, **k
+    ),
+    "pes_many-encoders": lambda a, **k: rules.pes_many(a.weights, a.X, a.X, encoders=a.L, **k),
+    "bcm_scan": lambda a, **k: rules.bcm_scan(a.weights, a.X, a.x, tau=a.each, mask=a.by_row, **k),
+    "oja_scan": lambda a, **k: rules.oja_scan(a.weights, a.X, out=a.weights, **k),
+    "pes_scan": lambda a, **k: rules.pes_scan(a.weights, a.X, a.X, **k),
     "rls": lambda a, **k: rules.rls(a.weights, a.x, a.x, a.bank, mask=a.each, **k),
 }
 CALLS = CALLS_WITH_STATUS | {

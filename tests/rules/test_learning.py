@@ -67,6 +67,36 @@ def test_bcm_becomes_selective(dtype, rng):
     np.testing.assert_allclose(np.sort(weights @ patterns.T), np.tile([0, 0, 3], (5, 1)), atol=0.01)
 
 
+def test_oja_scan_finds_the_first_principal_component_of_irises(dtype, rng):
+    from sklearn.datasets import load_iris
+
+    data = load_iris().data
+    data -= data.mean(axis=0)
+    start = (0.1 * rng.standard_normal((3, 4))).astype(dtype)
+    weights, _ = rules.oja_scan(start, rng.choice(data, 10_000), learning_rate=1.0)
+    np.testing.assert_allclose(np.abs(weights @ np.linalg.svd(data)[2][0]), 1, atol=0.005)
+
+
+def test_bcm_scan_becomes_selective(dtype, rng):
+    patterns = unit(np.eye(3) + 0.2)
+    start, pre = rng.uniform(0.3, 0.6, (5, 3)).astype(dtype), np.tile(patterns, (20_000, 1))
+    weights, _, theta = rules.bcm_scan(start, pre, np.zeros(5), learning_rate=1.0, tau=0.1)
+    np.testing.assert_allclose(np.sort(weights @ patterns.T), np.tile([0, 0, 3], (5, 1)), atol=0.05)
+    np.testing.assert_allclose(theta, 3, atol=0.1)
+
+
+def test_pes_scan_is_padasips_lms_filter(rng):
+    from padasip.filters import FilterLMS
+
+    pre = rng.standard_normal((300, 6))
+    target = pre @ rng.standard_normal(6) + 0.1 * rng.standard_normal(300)
+    peer = FilterLMS(6, mu=0.05, w="zeros")
+    _, residuals, _ = peer.run(target, pre)
+    weights, error = rules.pes_scan(np.zeros((1, 6)), pre, target[:, None], learning_rate=0.05 * 6, dt=1.0)
+    np.testing.assert_allclose(weights[0], peer.w, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(error[:, 0], -residuals, rtol=0, atol=1e-13)
+
+
 def test_the_manual_page_runs():
     page = ROOT / "docs" / "rules.md"
     blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)

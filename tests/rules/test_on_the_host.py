@@ -1,5 +1,6 @@
 """What the rules owe on the CPU: array-likes, no temporary matrix, and the same bits on any number of threads."""
 
+import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -164,3 +165,88 @@ def test_rls_steps_on_one_bank_take_turns():
     with ThreadPoolExecutor(4) as pool:
         gains = np.sort(list(pool.map(gain, range(200))), axis=0)
     assert_vectors(gains, 1 / np.arange(201, 1, -1)[:, None], steps=200)
+
+
+@pytest.mark.parametrize("name", rules.SERIES)
+def test_a_series_needs_no_temporary_matrix(rng, name):
+    case = rules.series_problem(rng, name, (), 8, 1024, 1024, np.float32)
+    for weights in [case["weights"], case["weights"].T]:
+        assert peak_bytes(rules.call_series, name, case | {"weights": weights}, out=weights) < 0.15 * weights.nbytes
+
+
+@needs_openmp
+@pytest.mark.parametrize("sizes", [((), 40, 301, 1100), ((), 40, 9001, 3), (301, 40, 9, 19)], ids=str)
+@pytest.mark.parametrize(("name", "dtype"), [("oja_many", np.float32), ("bcm_scan", np.float64)])
+def test_thread_count_changes_no_bit_of_a_series(cpu_backend, dtype, rng, name, sizes):
+    case = rules.series_problem(rng, name, *sizes, dtype)
+    case["mask"] = rng.random(case["pre"].shape[:-1]) < 0.9
+
+    def learn(weights):
+        return rules.call_series(name, case | {"weights": weights}, out=weights)
+
+    for threaded, alone in zip(*(on_threads(threads, learn, case["weights"].copy) for threads in [3, 1]), strict=True):
+        assert_same_bits(threaded, alone)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+@pytest.mark.parametrize("name", ["pes_many", "pes_scan"])
+def test_ctrl_c_leaves_a_whole_number_of_steps(name):
+    steps, weights = 50_000, np.zeros((256, 2048))
+    pre, error = (np.broadcast_to(1.0, (steps, size)) for size in weights.shape[::-1])
+
+    def interrupt(*_):
+        if weights[0, 0]:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            getattr(cholup.rules, name)(weights, pre, error, learning_rate=2048e-12, dt=1.0, out=weights)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert (weights == weights[0, 0]).all()
+    assert abs(weights[0, 0]) < 0.5e-12 * steps
+
+
+def test_a_long_scan_equals_its_pieces(rng):
+    """It is long enough to pause for signals on the way."""
+    case = rules.series_problem(rng, "bcm_scan", (), 3000, 256, 1024, np.float32)
+    whole, now, posts = rules.call_series("bcm_scan", case), dict(case), []
+    for pre in np.split(case["pre"], 30):
+        now["weights"], post, now["theta"], _ = rules.call_series("bcm_scan", now | {"pre": pre})
+        posts.append(post)
+    for actual, expected in zip(whole, [now["weights"], np.concatenate(posts), now["theta"]], strict=False):
+        assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("sizes", [((), 2, 50), (19, 3, 5), ((2, 3), 1, 21)], ids=str)
+@pytest.mark.parametrize("in_place", [True, False])
+def test_plain_rls_arguments_give_the_bits_of_checked_ones(cpu_backend, dtype, rng, sizes, in_place):
+    L, case = rules.rls_problem(rng, *sizes, dtype)
+    if sizes[0]:
+        case["pre"][0, ..., 0], case["error"][1, ..., 0] = np.nan, np.inf
+    results = []
+    for mask in [None, True]:
+        bank, weights = cholup.CholeskyBank.from_factors(L), case["weights"].copy()
+        keywords = {"factor": bank, "mask": mask, "out": weights if in_place else None, "return_status": True}
+        results.append([*cholup.rules.rls(**case | {"weights": weights}, **keywords), bank.factors(), weights])
+    for plain, checked in zip(*results, strict=True):
+        assert_same_bits(plain, checked)
+
+
+def test_plain_rls_arguments_are_still_checked(rng):
+    L, case = rules.rls_problem(rng, 2, 4, 4)
+    bank, weights = cholup.CholeskyBank.from_factors(L), case["weights"]
+    for name in case:
+        for wrong in [case[name][..., :3].copy(), case[name][0], np.concatenate([case[name]] * 2)]:
+            with pytest.raises(ValueError, match="shape"):
+                cholup.rules.rls(**case | {name: wrong}, factor=bank)
+    for wrong in [read_only(weights), np.lib.stride_tricks.as_strided(weights, strides=(0, 32, 8))]:
+        with pytest.raises(ValueError, match="out "):
+            cholup.rules.rls(**case | {"weights": wrong}, factor=bank, out=wrong)
+    assert_same_bits(bank.factors(), L)
+    expected = rules.rls_step(L, weights, weights[:, 0], weights[:, 1])
+    assert_vectors(cholup.rules.rls(weights, weights[:, 0], weights[:, 1], bank, out=weights), expected, steps=2)

@@ -147,3 +147,65 @@ def rls_step(L, weights, pre, error):
     """The float64 weights after one step, from a dense solve with the new matrix."""
     L, pre = L.astype(np.float64), pre.astype(np.float64)[..., None]
     return weights - error[..., None] * np.linalg.solve(L @ L.mT + pre * pre.mT, pre).mT
+
+
+SCANS = {"bcm_scan": ("pre", "theta"), "oja_scan": ("pre",), "pes_scan": ("pre", "target")}
+SERIES = {f"{rule}_many": vectors for rule, vectors in VECTORS.items()} | SCANS
+
+
+def timed(name):
+    """The vectors of a ``*_many`` or ``*_scan`` that have an axis for the steps."""
+    return [vector for vector in SERIES[name] if vector != ("theta" if name in SCANS else "scale")]
+
+
+def series_problem(rng, name, batch, steps, n_post, n_pre, dtype=np.float64, groups=None):
+    """A case for one of SERIES. Its steps together move the weights by a good part of their size, and are stable."""
+    batch, rule = builders.batch_shape(batch), name.split("_")[0]
+    shapes = {vector: (steps, n_post) if vector in timed(name) else (n_post,) for vector in SERIES[name]}
+    shapes |= {"weights": (n_post, n_pre), "pre": (steps, *([] if groups is None else [len(groups)]), n_pre)}
+    case = {key: rng.uniform(-1, 1, (*batch, *shape)).astype(dtype) for key, shape in shapes.items()}
+    case |= {key: rng.uniform(1.25, 2) for key in SCALARS[rule]} | {"dt": 0.1 / max(steps, 1)}
+    if name in SCANS:
+        case["pre"] /= max(n_pre, 1) ** 0.5
+    return case | ({"tau": 0.2} if name == "bcm_scan" else {}) | ({} if groups is None else {"groups": groups})
+
+
+def call_series(name, arguments, **keywords):
+    """Always a tuple: the weights, a scan's other results, and the status."""
+    return getattr(cholup.rules, name)(**arguments, **keywords, return_status=True)
+
+
+def stepped(name, case, step=None):
+    """The results of a loop over ``step(rule, case)``, which gives new weights and is by default the formula."""
+    rule, weights, outputs = name.split("_")[0], case["weights"].astype(np.float64), []
+    batch, rows = weights.shape[:-2], weights.shape[-2]
+    steps = case["pre"].shape[len(batch)]
+    used = np.broadcast_to(np.asarray(case.get("mask", 1)) != 0, (*batch, steps))
+    now = {key: value for key, value in case.items() if key not in {"mask", "tau", "target"}}
+    with np.errstate(all="ignore"):
+        for t in range(steps):
+            now |= {key: case[key].take(t, len(batch)).astype(np.float64) for key in timed(name)}
+            if name in SCANS:
+                outputs.append((weights @ now["pre"][..., None])[..., 0] - now.pop("target", 0))
+                now[VECTORS[rule][1]] = outputs[-1]
+            now["weights"] = weights
+            new = step(rule, now) if step else (weights + delta(rule, now)[0]).astype(np.float64)
+            weights = np.where(used[..., t, None, None], new, weights)
+            if name == "bcm_scan":
+                share = -np.expm1(-case["dt"] / np.asarray(case["tau"]))[..., None]
+                theta = now["theta"]
+                now["theta"] = np.where(used[..., t, None], theta + share * (outputs[-1] ** 2 - theta), theta)
+    if name not in SCANS:
+        return [weights]
+    results = [weights, np.stack(outputs, -2) if steps else np.empty((*batch, 0, rows))]
+    return [*results, np.broadcast_to(now["theta"], (*batch, rows))] if rule == "bcm" else results
+
+
+def assert_series(results, expected, steps):
+    """Equal up to the rounding of so many steps on numbers near 1, and NaN in the same places."""
+    for actual, wanted in zip(results, expected, strict=True):
+        assert actual.shape == wanted.shape
+        finite = np.isfinite(wanted)
+        np.testing.assert_array_equal(np.isfinite(actual), finite)
+        bound = TOLERANCES[actual.dtype].factor * np.sqrt(steps) * np.abs(wanted[finite]).max(initial=1)
+        _assert_within(np.abs(actual[finite] - wanted[finite]), bound)

@@ -28,7 +28,8 @@ cdef bint step_is_finite(const SeriesJob* job, Py_ssize_t item, Py_ssize_t step)
         if not (rates_are_finite(rule, item, group)
                 and vector_is_finite(pre_at(job, item, step, group), rule.pre.step, rule.columns)):
             return False
-    return ((rule.post.data == NULL or vector_is_finite(vector_at(&rule.post, item, step, 0), rule.post.step, rule.rows))
+    return ((rule.post.data == NULL
+             or vector_is_finite(vector_at(&rule.post, item, step, 0), rule.post.step, rule.rows))
             and (rule.other.data == NULL
                  or vector_is_finite(vector_at(&rule.other, item, step, 0), rule.other.step, rule.rows)))
 
@@ -228,7 +229,8 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
         for block in range(terms):
             post = choose(mask_of(first_lanes(p.rows - block * LANES)), loop.outputs[block], splat(0))
             if rule.post.data != NULL:
-                post = post - load_block(vector_at(&rule.post, p.item, step, p.first_row), rule.post.step, p.rows, block)
+                post = post - load_block(vector_at(&rule.post, p.item, step, p.first_row), rule.post.step, p.rows,
+                                         block)
             store_some(vector_at(&job.outputs, p.item, step, p.first_row) + block * VECTOR_BYTES, post,
                        first_lanes(p.rows - block * LANES))
             if used:
