@@ -117,7 +117,7 @@ class Encoders(Timed):
 
 class RLS(Timed):
     param_names = ("shape", "dtype")
-    params = ([(1, 4, 100), (1, 4, 1000), (1024, 2, 16)], DTYPES)
+    params = ([(1, 1, 50), (1, 4, 100), (1, 4, 1000), (1024, 2, 16)], DTYPES)
 
     def setup(self, shape: tuple[int, int, int], dtype: str) -> None:
         self.limit_threads()
@@ -127,3 +127,30 @@ class RLS(Timed):
 
     def time_rls(self, *_: object) -> None:
         rules.rls(self.weights, self.pre, self.error, self.bank, out=self.weights)
+
+
+class Series(Timed):
+    """Many steps in one call, on float32 weights. A shape is (steps, n_post, n_pre)."""
+
+    param_names = ("call", "shape")
+    params = (
+        [*(f"{rule}_many" for rule in RULES), "bcm_scan", "oja_scan", "pes_scan"],
+        [(100, 1000, 1000), (1000, 2000, 8), (10_000, 1, 32)],
+    )
+
+    def setup(self, call: str, shape: tuple[int, int, int]) -> None:
+        self.limit_threads()
+        steps, n_post, n_pre = shape
+        weights, post = filled(n_post, n_pre), filled(steps, n_post)
+        others = {
+            "bcm_many": [post, post / 2],
+            "voja_many": [post, post[0]],
+            "bcm_scan": [post[0]],
+            "oja_scan": [],
+        }.get(call, [post])
+        self.steps = partial(
+            getattr(rules, call), weights, filled(steps, n_pre), *others, learning_rate=1e-12, out=weights
+        )
+
+    def time_in_place(self, *_: object) -> None:
+        self.steps()

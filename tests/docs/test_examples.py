@@ -108,3 +108,10 @@ def test_rolling_trends_match_a_fit_of_each_window():
                 fit = OLS(rates[kept, country], design).fit()
                 expected[:, step] = fit.params[0], fit.bse[0]
         assert_allclose([slopes[:, country], errors[:, country]], expected, rtol=0, atol=1e-10)
+
+
+def test_receptive_fields_become_selective(rng):
+    example = load("receptive_fields")
+    patches = example.whitened_patches(rng)
+    before, after = (example.kurtosis(patches @ weights.T) for weights in example.learn(patches, rng))
+    assert np.median(after) > 2 * np.median(before)
