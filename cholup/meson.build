@@ -6,6 +6,7 @@ py.install_sources(
   'dask.py',
   'py.typed',
   'rules.py',
+  'sklearn.py',
   subdir: 'cholup',
 )
 
