@@ -1,6 +1,7 @@
 """Learn to name handwritten digits when the only feedback is right or wrong, with LinUCB and Thompson sampling.
 
-Each of the ten answers is an arm, with its own ridge regression from the pixels to the reward. The images are
+Each answer is an arm, with its own ridge regression from the pixels to the reward. Digits come into use and go out of
+it, and each image is a multiple-choice question, so only the arms on offer are scored. The images are
 E. Alpaydin's optical digits from the UCI Machine Learning Repository, as shipped with scikit-learn.
 """
 
@@ -16,38 +17,53 @@ from sklearn.datasets import load_digits
 import cholup
 
 Floats = NDArray[np.float64]
-Policy = Callable[[cholup.RecursiveLeastSquares, Floats, np.random.Generator], Floats]  # a score for each arm
+Integers = NDArray[np.intp]
+Policy = Callable[[cholup.RecursiveLeastSquares, Integers, Floats, np.random.Generator], Floats]  # scores the offer
 
 EXPLORATION = 0.2  # the models assume unit noise, so this stands in for the rewards' standard deviation
+CHOICES = 6
+ARRIVALS = {400: 8, 800: 9}  # turn: digit
+RETIREMENTS = {600: 0, 1000: 1}
 
 
-def linucb(arms: cholup.RecursiveLeastSquares, x: Floats, rng: np.random.Generator) -> Floats:
-    reward, std = arms.predict(x, return_std=True)
+def linucb(arms: cholup.RecursiveLeastSquares, offered: Integers, x: Floats, rng: np.random.Generator) -> Floats:
+    reward, std = arms.predict(x, return_std=True, index=offered)
     return reward + 2 * EXPLORATION * std
 
 
-def thompson(arms: cholup.RecursiveLeastSquares, x: Floats, rng: np.random.Generator) -> Floats:
-    coef = arms.coef
-    return (coef + EXPLORATION * (arms.sample(rng=rng) - coef)) @ x
+def thompson(arms: cholup.RecursiveLeastSquares, offered: Integers, x: Floats, rng: np.random.Generator) -> Floats:
+    reward = arms.predict(x, index=offered)
+    return reward + EXPLORATION * (arms.sample(rng=rng, index=offered) @ x - reward)
 
 
-def greedy(arms: cholup.RecursiveLeastSquares, x: Floats, rng: np.random.Generator) -> Floats:
-    return arms.predict(x)
+def greedy(arms: cholup.RecursiveLeastSquares, offered: Integers, x: Floats, rng: np.random.Generator) -> Floats:
+    return arms.predict(x, index=offered)
 
 
 POLICIES: dict[str, Policy] = {"LinUCB": linucb, "Thompson sampling": thompson, "no exploration": greedy}
 
 
 def play(policy: Policy, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Show every image once, and return whether each answer was right."""
+    """Show each image whose digit is in use at its turn, and return whether each answer was right."""
     images, labels = load_digits(return_X_y=True)
     order = rng.permutation(len(labels))
-    arms = cholup.RecursiveLeastSquares(images.shape[1], batch=10, ridge=1.0)
+    digits = np.arange(8)  # the answer that each arm stands for
+    arms = cholup.RecursiveLeastSquares(images.shape[1], batch=len(digits), ridge=1.0)
     rewards = []
-    for x, label in zip(images[order] / 16, labels[order], strict=True):
-        answer = np.argmax(policy(arms, x, rng))
-        rewards.append(answer == label)
-        arms.update([x], [rewards[-1]], index=[answer])  # only the arm that was played learns
+    for turn, (x, label) in enumerate(zip(images[order] / 16, labels[order], strict=True)):
+        if turn in ARRIVALS:
+            arms = cholup.concatenate([arms, cholup.RecursiveLeastSquares(arms.dim, ridge=1.0)])
+            digits = np.append(digits, ARRIVALS[turn])
+        if turn in RETIREMENTS:
+            kept = np.flatnonzero(digits != RETIREMENTS[turn])
+            arms, digits = arms.take(kept), digits[kept]
+        if label not in digits:
+            continue
+        wrong = rng.choice(np.flatnonzero(digits != label), CHOICES - 1, replace=False)
+        offered = rng.permutation(np.append(wrong, np.flatnonzero(digits == label)))
+        arm = offered[np.argmax(policy(arms, offered, x, rng))]
+        rewards.append(digits[arm] == label)
+        arms.update(x, float(rewards[-1]), index=arm)  # only the arm that was played learns
     return np.array(rewards)
 
 

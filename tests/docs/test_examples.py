@@ -89,7 +89,8 @@ def test_patch_anomalies_flags_the_defect_and_nothing_else(rng):
 def test_digit_bandits_learn_to_name_most_digits(policy, rng):
     example = load("digit_bandits")
     rewards = example.play(getattr(example, policy), rng)
-    assert rewards[-500:].mean() > 0.8
+    assert rewards[-500:].mean() > 0.8  # by when two arms have come and two have gone
+    assert 1400 < len(rewards) < 1650  # eight or nine of the ten digits are in use at a time
 
 
 def test_rolling_trends_match_a_fit_of_each_window():

@@ -65,6 +65,25 @@ class Machine(RuleBasedStateMachine):
         original.reset()
         models.assert_same_readings(self.readings(), before)
 
+    def moved(self, order):
+        """Item ``n`` is now what item ``order[n]`` was."""
+
+    @precondition(lambda self: len(self.batch) == 1)
+    @rule(seed=SEEDS, way=st.sampled_from(["take", "put", "concatenate"]))
+    def move(self, seed, way):
+        rng, subject, size, before = np.random.default_rng(seed), self.subject, self.batch[0], self.readings()
+        order, cut = rng.integers(-size, size, size), rng.integers(size + 1)
+        if way == "take":
+            subject.model = subject.take(order).model
+        elif way == "concatenate":
+            subject.model = cholup.concatenate([subject.take(part).model for part in np.split(order, [cut])])
+        else:
+            places, kept = np.split(rng.permutation(size), [cut])
+            order[kept] = kept
+            subject.put(places, subject.take(order[places]))
+        self.moved(order % size)
+        models.assert_same_readings(self.readings(), {name: value[order] for name, value in before.items()})
+
     @rule()
     def refuse(self):
         subject, batch, before = self.subject, self.batch, self.readings()
@@ -82,6 +101,12 @@ class Machine(RuleBasedStateMachine):
         ]
         if len(batch) == 1 and self.backend.device == "cpu":
             refusals.append((IndexError, lambda: subject.update(*good, index=np.arange(batch[0]) + 1)))
+        if len(batch) == 1:
+            refusals += [
+                (IndexError, lambda: subject.reset(index=[0, batch[0]])),
+                (IndexError, lambda: subject.put([0, batch[0]], subject.take([1, 1]))),
+                (ValueError, lambda: subject.put([0, 0], subject.take([1, 1]))),
+            ]
         for error, call in refusals:
             with pytest.raises(error):
                 call()
@@ -151,10 +176,10 @@ class BankMachine(Machine):
         self.subject.merge(other)
         self.check(L, expected, np.ones(self.batch, bool), self.width)
 
-    @rule(seed=SEEDS)
-    def reset(self, seed):
+    @rule(seed=SEEDS, indexed=FLAGS)
+    def reset(self, seed, indexed):
         L, mask = self.subject.factors(), builders.some(np.random.default_rng(seed), self.batch)
-        self.subject.reset(mask)
+        self.subject.reset(**{"index": np.flatnonzero(mask)} if indexed and mask.ndim == 1 else {"mask": mask})
         L[mask] = 1.5 * np.eye(self.width)
         assert_same_bits(self.subject.factors(), L)
 
@@ -167,6 +192,9 @@ class BankMachine(Machine):
         assert_vectors(bank.whiten(b), expected["whiten"], steps)
         assert_vectors(bank.whiten(b, adjoint=True), expected["adjoint"], steps)
         assert_vectors(bank.inv_quad(b)[..., None], expected["inv_quad"][..., None], steps)
+        assert_vectors(bank.color(b), np.einsum("...ij,...j->...i", L, b, dtype=np.longdouble), steps)
+        if len(self.batch) == 1:
+            assert_vectors(bank.whiten(b[:, [-1, 0]], index=[-1, 0]), expected["whiten"][:, [-1, 0]], steps)
         assert_matrix(bank.matrices(), reference.gram(L, np.longdouble), self.dtype)
         logs = 2 * np.log(np.diagonal(L, axis1=-2, axis2=-1).astype(np.float64))
         size = (1 + np.abs(logs).sum(axis=-1)).astype(self.dtype)
@@ -186,6 +214,9 @@ class ModelMachine(Machine):
         self.tracked = models.Tracked.variant(self.backend, self.variant, dim, batch)
         self.subject, self.batch, self.width = self.tracked.model, batch, self.tracked.width
         self.split, self.readings = self.tracked.split, self.tracked.readings
+
+    def moved(self, order):
+        self.tracked.samples = {(n,): copy.deepcopy(self.tracked.samples[item,]) for n, item in enumerate(order)}
 
     @rule(seed=SEEDS, count=st.integers(0, 25), poison=POISONS, raising=FLAGS, way=st.integers(0, 2))
     def update(self, seed, count, poison, raising, way):
@@ -229,18 +260,31 @@ class ModelMachine(Machine):
         self.tracked.reset(builders.some(np.random.default_rng(seed), self.batch))
         self.tracked.check()
 
+    @precondition(lambda self: len(self.batch) == 1)
+    @rule(item=st.integers(-3, 2))
+    def reset_by_index(self, item):
+        self.subject.reset(index=item)
+        self.tracked.samples[item % self.batch[0],].clear()
+        self.tracked.check()
+
     @rule(seed=SEEDS)
     def query(self, seed):
         """What a model has cached changes no answer, and asking changes nothing."""
         x, before = np.random.default_rng(seed).standard_normal((*self.batch, self.tracked.dim)), self.readings()
 
-        def answers(model):
+        def answers(model, x, **how):
             if self.tracked.fits:
                 errors = [] if "forgetting" in self.tracked.settings else [model.stderr]
-                return [*model.predict(x, return_std=True), model.sample(rng=seed), *errors]
-            return [*model.mahalanobis(x, return_status=True), *model.logpdf(x, return_status=True)]
+                return [*model.predict(x, return_std=True, **how), model.sample(rng=seed, **how), *errors]
+            return [*model.mahalanobis(x, return_status=True, **how), *model.logpdf(x, return_status=True, **how)]
 
-        for actual, expected in zip(answers(self.subject), answers(self.subject.copy()), strict=True):
+        if len(self.batch) == 1:
+            index = np.array([2, -3])
+            chosen, taken = answers(self.subject, x[:2], index=index), answers(self.subject.take(index), x[:2])
+            for actual, expected in zip(chosen[:3], taken[:3], strict=True):
+                np.testing.assert_array_equal(actual, expected)
+        np.testing.assert_array_equal(self.subject.factors(), self.subject.copy().factors())
+        for actual, expected in zip(answers(self.subject, x), answers(self.subject.copy(), x), strict=True):
             np.testing.assert_array_equal(actual, expected)
         models.assert_same_readings(self.readings(), before)
 
