@@ -8,8 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import FLOAT32, FLOAT64, Array, Scalars, Shape, cast, namespace, on_gpu, transposed
-from .conversion import as_array, as_floats
+from .._core.arrays import (
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    Array,
+    Scalars,
+    Shape,
+    cast,
+    namespace,
+    on_gpu,
+    real_dtype,
+    transposed,
+)
+from .conversion import as_array, as_floats, working_dtype
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -55,10 +68,15 @@ def check_dtype(value: Any) -> np.dtype[Any]:
     try:
         dtype: np.dtype[Any] = np.dtype(value)
     except TypeError:
-        raise TypeError(f"dtype must be float32 or float64, but is {value!r}") from None
-    if dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"dtype must be float32 or float64, but is {dtype}")
+        raise TypeError(f"dtype must be float32, float64, complex64 or complex128, but is {value!r}") from None
+    if dtype not in (FLOAT32, FLOAT64, COMPLEX64, COMPLEX128):
+        raise TypeError(f"dtype must be float32, float64, complex64 or complex128, but is {dtype}")
     return dtype
+
+
+def check_device_holds(device: Any, dtype: np.dtype[Any]) -> None:
+    if dtype.kind == "c" and isinstance(device, str) and device == "cuda":
+        raise TypeError(f"dtype is {dtype}, and complex numbers work on the CPU only: pass device='cpu'")
 
 
 def check_number(name: str, value: Any, dtype: np.dtype[Any]) -> float:
@@ -75,14 +93,15 @@ def check_factors(L: Any) -> Array:
     if hasattr(L, "from_factors"):
         raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
     with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
-        factors = as_floats("L", L)
+        factors = as_array("L", L, allow_complex=True)
+        factors = cast(factors, working_dtype(factors))
     if factors.ndim < 2 or factors.shape[-1] != factors.shape[-2]:
         raise ValueError(f"L must be square, with shape (..., d, d), but has shape {factors.shape}")
     return factors
 
 
 def check_lower_factors(L: Any, lower: Any) -> Array:
-    """The factors, transposed if need be so that the lower triangle counts."""
+    """The factors, transposed if need be so that the lower triangle counts. `Rᵀ` is the factor of A's conjugate."""
     factors = check_factors(L)
     return factors if check_flag("lower", lower) else transposed(factors)
 
@@ -124,7 +143,7 @@ def check_per_item(name: str, array: Array, shape: Shape) -> None:
 def check_weight(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
     if type(value) is float:
         return value
-    weight = as_floats("weight", value, dtype)
+    weight = as_floats("weight", value, real_dtype(dtype))
     check_per_item("weight", weight, shape)
     return weight if weight.ndim or on_gpu(weight) else float(weight)
 
@@ -133,7 +152,7 @@ def check_decay(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
     """The square root of the decay, which is what multiplies a factor."""
     if type(value) is float and 1e-75 < value < 1e75:
         return math.sqrt(value)
-    decay = as_floats("decay", value, FLOAT64)
+    decay, dtype = as_floats("decay", value, FLOAT64), real_dtype(dtype)
     check_per_item("decay", decay, shape)
     if on_gpu(decay):  # looking would mean waiting, so the kernel does it
         return cast(namespace(decay).sqrt(decay), dtype)

@@ -1,4 +1,4 @@
-"""Turns whatever the caller passed into real-valued arrays, or refuses it."""
+"""Turns whatever the caller passed into arrays of numbers, or refuses it."""
 
 import numbers
 import sys
@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import FLOAT32, FLOAT64, Array, cast, on_gpu
+from .._core.arrays import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array, cast, on_gpu
+
+_SAMPLES = {"x", "X", "y", "b", "z", "column"}
 
 
 def _from_foreign(name: str, value: Any) -> Any:
@@ -94,24 +96,32 @@ def _has_masked_entries(value: Any) -> bool:
     return False
 
 
-def as_array(name: str, value: Any) -> Array:
-    """A plain NumPy or CuPy array of bools, integers or floats, sharing memory with `value` where it can."""
+def as_array(name: str, value: Any, allow_complex: bool = False) -> Array:
+    """A plain NumPy or CuPy array of bools or numbers, sharing memory with `value` where it can."""
     array: Array = value if type(value) is np.ndarray and value.dtype != object else _from_foreign(name, value)
     dtype = array.dtype
     if dtype.kind in "biuf" and dtype.char != "g":
         return array
-    if dtype.kind == "c":
-        raise TypeError(f"{name} is {dtype}, and complex input is not supported: pass real values")
-    if dtype.kind == "f":
-        raise TypeError(f"{name} is long double, and would lose precision: cast it to float64 first")
+    if dtype.kind == "c" and on_gpu(array):
+        raise TypeError(f"{name} is {dtype}, and complex numbers work on the CPU only: pass {name}.get()")
+    if dtype.kind == "c" and not allow_complex:
+        hint = ", or make the factors or the model complex" if name in _SAMPLES else ""
+        raise TypeError(f"{name} is {dtype}, but has to be real here: pass real values{hint}")
+    if dtype.char in "FD":
+        return array
+    if dtype.kind in "fc":
+        wide = FLOAT64 if dtype.kind == "f" else COMPLEX128
+        raise TypeError(f"{name} is long double, and would lose precision: cast it to {wide} first")
     raise TypeError(f"{name} must hold real numbers, but has dtype {dtype}: convert it to float32 or float64")
 
 
 def working_dtype(array: Array) -> np.dtype[Any]:
+    if array.dtype.kind == "c":
+        return COMPLEX64 if array.dtype.itemsize == 8 else COMPLEX128
     return FLOAT32 if array.dtype.kind == "f" and array.dtype.itemsize <= 4 else FLOAT64
 
 
 def as_floats(name: str, value: Any, dtype: np.dtype[Any] | None = None) -> Array:
-    """`value` in `dtype`, by default the float type that suits it."""
-    array = as_array(name, value)
+    """`value` in `dtype`, by default the real type that suits it."""
+    array = as_array(name, value, dtype is not None and dtype.kind == "c")
     return cast(array, working_dtype(array) if dtype is None else dtype)

@@ -28,7 +28,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
             f"out must be a NumPy or CuPy array, but is a {type(out).__name__}: "
             "pass an array that shares its memory, such as tensor.numpy(), or leave out= away"
         )
-    array = as_array("out", out)
+    array = as_array("out", out, allow_complex=True)
     if array.shape != shape:
         raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
     if array.dtype != dtype:

@@ -12,6 +12,7 @@ Scalars: TypeAlias = Array | float
 """One value for all, or an array with an axis for each of the batch's."""
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+COMPLEX64, COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 
 
 def on_gpu(value: Any) -> bool:
@@ -34,6 +35,16 @@ def transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)  # CuPy 13 has no `mT`
 
 
+def conjugated(array: Array, wanted: bool = True) -> Array:
+    """A real array is not copied."""
+    return array.conj() if wanted and array.dtype.kind == "c" else array
+
+
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """That of a complex number's parts."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype.itemsize == 8 else FLOAT64
+
+
 def cast(array: Array, dtype: np.dtype[Any]) -> Array:
     if array.dtype == dtype:
         return array
@@ -44,6 +55,7 @@ def cast(array: Array, dtype: np.dtype[Any]) -> Array:
 def lengths(vectors: Array) -> Array:
     """Along the last axis, safe from overflow and underflow of the squares."""
     xp = namespace(vectors)
+    vectors = xp.abs(vectors) if vectors.dtype.kind == "c" else vectors
     scale = xp.maximum(xp.abs(vectors).sum(axis=-1), np.finfo(vectors.dtype).tiny)
     result: Array = scale * xp.sqrt(xp.square(vectors / scale[..., None]).sum(axis=-1))
     return result

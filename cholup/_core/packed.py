@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, namespace
+from .arrays import Array, namespace, real_dtype
 
 _ALIGNMENT = 64
 
@@ -33,23 +33,32 @@ def set_by_item(data: Array, values: Array) -> None:
     data[whole:, :, :rest] = values[whole * lanes :].T
 
 
+def split(entries: Array) -> Array:
+    """Real elements, with a complex entry's two parts side by side along the last axis."""
+    return np.ascontiguousarray(entries).view(real_dtype(entries.dtype)) if entries.dtype.kind == "c" else entries
+
+
 @dataclass(frozen=True, slots=True)
 class Packed:
-    """Element `e` of item `n` is `data[n // lanes, e, n % lanes]`. Lanes past the last item mean nothing."""
+    """Element `e` of item `n` is `data[n // lanes, e, n % lanes]`. Lanes past the last item mean nothing.
+
+    `data` is real: a complex entry is two elements in a row.
+    """
 
     data: Array
     dim: int
     batch: tuple[int, ...]
+    dtype: np.dtype[Any]
     kernels: Any  # the CPU kernels that chose the layout
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.data.dtype
+    def joined(self, elements: Array) -> Array:
+        """The entries whose parts lie along the last axis."""
+        return np.ascontiguousarray(elements).view(self.dtype) if self.dtype.kind == "c" else elements
 
     def diagonal_positions(self) -> Array:
         k = namespace(self.data).arange(self.dim)
         positions: Array = k * self.dim - k * (k - 1) // 2
-        return positions
+        return (2 * positions[:, None] + (0, 1)).ravel() if self.dtype.kind == "c" else positions
 
     def places(self, items: Array) -> tuple[Any, ...]:
         """The index into `data` that picks these flat positions of the batch, as (n, d(d+1)/2)."""
@@ -58,12 +67,11 @@ class Packed:
     def triangles(self, items: Array | None = None) -> Array:
         """A copy of all of them, (*batch, d(d+1)/2), or of those at these flat positions."""
         if items is not None:
-            chosen: Array = self.data[self.places(items)]
-            return chosen
-        return by_item(self.data, math.prod(self.batch)).reshape(*self.batch, self.data.shape[1])
+            return self.joined(self.data[self.places(items)])
+        return self.joined(by_item(self.data, math.prod(self.batch)).reshape(*self.batch, self.data.shape[1]))
 
     def set_triangles(self, triangles: Array, items: Array | None = None) -> None:
-        triangles = namespace(self.data).asarray(triangles, self.dtype)
+        triangles = split(namespace(self.data).asarray(triangles, self.dtype))
         if items is None:
             set_by_item(self.data, triangles.reshape(math.prod(self.batch), self.data.shape[1]))
         else:
@@ -71,8 +79,8 @@ class Packed:
 
     def set_to_identity(self, scale: float, items: Array | None = None) -> None:
         """Make the given flat positions of the batch, or all of them, `scale·I`."""
-        triangle = namespace(self.data).zeros(self.data.shape[1], self.dtype)
-        triangle[self.diagonal_positions()] = scale
+        triangle = namespace(self.data).zeros(self.data.shape[1], self.data.dtype)
+        triangle[self.diagonal_positions()[:: 2 if self.dtype.kind == "c" else 1]] = scale
         if items is None:
             self.data[...] = triangle[:, None]
         else:
@@ -95,5 +103,5 @@ def diagonals(factors: Factors) -> Array:
     """The pivots, shape (..., d)."""
     if isinstance(factors, Packed):
         pivots = by_item(factors.data[:, factors.diagonal_positions()], math.prod(factors.batch))
-        return pivots.reshape(*factors.batch, factors.dim)
+        return factors.joined(pivots).reshape(*factors.batch, factors.dim)
     return factors.diagonal(axis1=-2, axis2=-1)

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .arrays import FLOAT64, Array, Scalars, Shape
+from .arrays import COMPLEX128, FLOAT64, Array, Scalars, Shape, real_dtype
 
 Layout = dict[str, tuple[Shape, np.dtype[Any]]]
 """The shape for one item, and the dtype, of each of several arrays."""
 
 INT64, INT8 = np.dtype(np.int64), np.dtype(np.int8)
+_NUMBERS = {"mean", "mean_low", "triangles", "ridged", "forecast", "coef", "covariance", "scatter", "factor"}
+"""The fields and readings that are complex in a complex model."""
 
 
 class Flaw(enum.IntEnum):
@@ -26,7 +28,7 @@ class Design(NamedTuple):
     """A model's settings, as the back ends take them."""
 
     dim: int
-    dtype: np.dtype[Any]  # of samples and results; the state is always float64
+    dtype: np.dtype[Any]  # of samples and results; the state is always in double precision
     forgetting: float
     ridge: float | tuple[float, ...]
     window: int  # 0 for none
@@ -40,6 +42,11 @@ class Design(NamedTuple):
     def width(self) -> int:
         """The length of a row [x y]."""
         return self.dim + (self.targets[0] if self.targets else 1)
+
+    @property
+    def wide(self) -> np.dtype[Any]:
+        """The type of the state's means, triangles and samples."""
+        return COMPLEX128 if self.dtype.kind == "c" else FLOAT64
 
     @property
     def spacing(self) -> int:
@@ -69,16 +76,18 @@ class Design(NamedTuple):
 
     def lap(self) -> Layout:
         """A window's raw steps. A skipped sample is zeros, with weight zero; `position` is the next step's place."""
-        lap: Layout = {"samples": ((self.window, self.width), FLOAT64), "weights": ((self.window,), FLOAT64)}
+        lap: Layout = {"samples": ((self.window, self.width), self.wide), "weights": ((self.window,), FLOAT64)}
         return lap | {"position": ((), INT64)} if self.window else {}
 
     def layout(self) -> Layout:
-        own: Layout = {name: (shape, FLOAT64) for name, shape in self.fields().items()}
-        suffixes = {f"suffix_{name}": ((self.slots, *shape), FLOAT64) for name, shape in self.fields().items()}
+        own: Layout = {
+            name: (shape, self.wide if name in _NUMBERS else FLOAT64) for name, shape in self.fields().items()
+        }
+        suffixes = {f"suffix_{name}": ((self.slots, *shape), dtype) for name, (shape, dtype) in own.items()}
         return own | suffixes | self.lap() if self.window else own
 
     def readings(self, dtype: np.dtype[Any]) -> Layout:
-        """All that can be read of an item, with real results in `dtype`."""
+        """All that can be read of an item, with results in the precision of `dtype`."""
         vector, square = (self.dim,), (self.dim, self.dim)
         shapes: dict[str, Shape] = dict.fromkeys(["forecast_std", "mahalanobis", "logpdf", "divisor"], ())
         shapes |= dict.fromkeys(["forecast", "rss", "noise"], self.targets)  # noise is the residuals' deviation
@@ -92,11 +101,14 @@ class Design(NamedTuple):
             "flaw": INT8,
             "status": INT8,
         }
-        return {name: (shape, dtype) for name, shape in shapes.items()} | {k: ((), v) for k, v in fixed.items()}
+        real = real_dtype(dtype)
+        number = np.result_type(real, 1j) if self.dtype.kind == "c" else real
+        own = {name: (shape, number if name in _NUMBERS else real) for name, shape in shapes.items()}
+        return own | {name: ((), kind) for name, kind in fixed.items()}
 
 
 class Feed(NamedTuple):
-    """Checked samples, in any real dtype. Their leading axes broadcast to `shape`; a block's row axis follows."""
+    """Checked samples, in any dtype. Their leading axes broadcast to `shape`; a block's row axis follows."""
 
     shape: Shape  # the batch's, or the index's
     x: Array

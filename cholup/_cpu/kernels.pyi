@@ -1,4 +1,4 @@
-# The interface of every _<isa>_<dtype> extension module, all compiled from kernels/kernels.pyx.
+# The interface of every _<isa>_<dtype> extension module, compiled from kernels/kernels.pyx or kernels/complex.pyx.
 from typing import Protocol
 
 from .._core.arrays import Array, Scalars
@@ -10,7 +10,7 @@ class Common(Protocol):
     def openmp(self) -> tuple[str, int] | None: ...
     def bank_lanes(self, items: int, dim: int) -> int: ...
 
-class Kernels(Common, Protocol):
+class FactorKernels(Common, Protocol):
     def copy(self, source: Factors, target: Factors) -> None: ...
     def update(
         self,
@@ -34,7 +34,23 @@ class Kernels(Common, Protocol):
         may_remove: bool,
     ) -> None: ...
     def solve(self, factors: Factors, b: Array, out: Array, status: Array, forward: bool, backward: bool) -> None: ...
-    def multiply(self, factors: Factors, z: Array, out: Array, status: Array, transposed: bool) -> None: ...
+    def multiply(self, factors: Factors, z: Array, out: Array, status: Array, adjoint: bool) -> None: ...
+    def try_update(
+        self,
+        factors: object,
+        storage: object,
+        x: object,
+        weight: object,
+        decay: object,
+        mask: object,
+        lower: object,
+        sign: float,
+    ) -> Array | None: ...
+    def try_update_many(
+        self, factors: object, storage: object, X: object, weight: object, decay: object, mask: object, lower: object
+    ) -> Array | None: ...
+
+class Kernels(FactorKernels, Protocol):
     def learn_rule(
         self,
         form: int,
@@ -69,12 +85,6 @@ class Kernels(Common, Protocol):
     ) -> Array: ...
     def try_least_squares(
         self, factors: Factors, weights: object, pre: object, error: object, most_bytes: int
-    ) -> Array | None: ...
-    def try_update(
-        self, factors: object, storage: object, x: object, weight: object, decay: object, mask: object, lower: object
-    ) -> Array | None: ...
-    def try_update_many(
-        self, factors: object, storage: object, X: object, weight: object, decay: object, mask: object, lower: object
     ) -> Array | None: ...
     def try_rule(
         self, form: int, weights: object, pre: object, post: object, other: object, rate: float, beta: float

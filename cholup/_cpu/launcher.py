@@ -9,28 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._core.arrays import COMPLEX64, COMPLEX128, Array, real_dtype
 from .._core.jobs import Form, Rows, Samples, Step
 from .._core.packed import Factors, Packed, interleaved
 from . import loader
 
 if TYPE_CHECKING:
-    from .kernels import Kernels
+    from .kernels import FactorKernels
 
 
-def _kernels(*stacks: Factors) -> Kernels:
+def _kernels(*stacks: Factors) -> FactorKernels:
     # A bank's layout belongs to the kernels that chose it.
     for stack in stacks:
         if isinstance(stack, Packed):
             return stack.kernels  # type: ignore[no-any-return]
-    return loader.active.kernels[stacks[0].dtype]
+    return loader.active.kernels_for(stacks[0].dtype)
 
 
 def allocate(dim: int, batch: tuple[int, ...], dtype: np.dtype[Any]) -> Packed:
     """Zero triangles, in the layout that is fastest for this shape."""
-    kernels = loader.active.kernels[dtype]
-    items = math.prod(batch)
-    return Packed(interleaved(items, dim * (dim + 1) // 2, kernels.bank_lanes(items, dim), dtype), dim, batch, kernels)
+    kernels, items = loader.active.kernels_for(dtype), math.prod(batch)
+    elements = dim * (dim + 1) // (1 if dtype.kind == "c" else 2)
+    data = interleaved(items, elements, kernels.bank_lanes(items, dim), real_dtype(dtype))
+    return Packed(data, dim, batch, dtype, kernels)
 
 
 def copy(source: Factors, target: Factors) -> None:
@@ -59,7 +60,7 @@ def solve(
 ) -> tuple[Array, Array]:
     out, status = np.empty(shape if squared else (*shape, b.shape[-1]), b.dtype), np.zeros(shape, np.int8)
     _kernels(factors).solve(factors, b, out, status, forward, backward)
-    return out, status
+    return out.real.copy() if squared and out.dtype.kind == "c" else out, status
 
 
 def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) -> Array:
@@ -70,7 +71,7 @@ def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) 
 
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
     status = np.zeros(target.shape[:-2], np.int8)
-    _kernels(target).learn_rule(step.form, adds, source, target, *step[1:], status)
+    loader.active.kernels[target.dtype].learn_rule(step.form, adds, source, target, *step[1:], status)
     return status
 
 
@@ -78,7 +79,7 @@ def bound_learn(step: Step, source: Array, target: Array, adds: bool) -> Callabl
     """`learn` for arrays that stay where they are, at the least cost. The call gives the status if any item failed."""
     status = np.zeros(target.shape[:-2], np.int8)
     call, clean = (
-        partial(_kernels(target).learn_rule, step.form, adds, source, target, *step[1:], status),
+        partial(loader.active.kernels[target.dtype].learn_rule, step.form, adds, source, target, *step[1:], status),
         bytes(status.size),
     )
 
@@ -95,7 +96,7 @@ def bound_learn(step: Step, source: Array, target: Array, adds: bool) -> Callabl
 
 def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
     status = np.zeros(weights.shape[:-2], np.int8)
-    _kernels(weights).learn_series(series.form, weights, *series[1:], outputs, status)
+    loader.active.kernels[weights.dtype].learn_series(series.form, weights, *series[1:], outputs, status)
     return status
 
 
@@ -104,18 +105,30 @@ def learn_least_squares(bank: Packed, weights: Array, step: Step) -> Array:
 
 
 def try_update(
-    factors: Any, x: object, weight: object, decay: object, mask: object, lower: object, many: bool = False
+    factors: Any,
+    x: object,
+    weight: object,
+    decay: object,
+    mask: object,
+    lower: object,
+    sign: int = 1,
+    many: bool = False,
 ) -> Array | None:
     """The short path for ordinary arguments, in place: the status, or None if they need the checks."""
+    kernels: FactorKernels | None
     if type(factors) is Packed:
         kernels, storage = factors.kernels, factors.data
+    elif type(factors) is np.ndarray:
+        kernels, storage = loader.active.kernels.get(factors.dtype), factors
+        if kernels is None and factors.dtype in (COMPLEX64, COMPLEX128):
+            kernels = loader.active.kernels_for(factors.dtype)
     else:
-        kernels, storage = loader.active.kernels.get(factors.dtype) if type(factors) is np.ndarray else None, factors
+        return None
     if kernels is None:
         return None
-    attempt = kernels.try_update_many if many else kernels.try_update
-    status: Array | None = attempt(factors, storage, x, weight, decay, mask, lower)
-    return status
+    if many:
+        return kernels.try_update_many(factors, storage, x, weight, decay, mask, lower)
+    return kernels.try_update(factors, storage, x, weight, decay, mask, lower, sign)
 
 
 def try_rule(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import warnings
@@ -14,7 +15,7 @@ import numpy as np
 from . import threads
 
 if TYPE_CHECKING:
-    from .kernels import Kernels
+    from .kernels import FactorKernels, Kernels
     from .models import ModelKernels
 
 ISAS = ("avx512", "avx2", "baseline")  # best first
@@ -23,15 +24,31 @@ _REINSTALL = "reinstall cholup for this Python with `pip install --force-reinsta
 
 @dataclass(frozen=True)
 class Variant:
-    """One instruction set's kernels: by dtype, and the models'."""
+    """One instruction set's kernels: by real dtype, and the models'. Complex ones load when first needed."""
 
     isa: str
     kernels: dict[np.dtype[Any], Kernels]
     models: ModelKernels
 
+    def kernels_for(self, dtype: np.dtype[Any]) -> FactorKernels:
+        return _load_late(f"_{self.isa}_complex{8 * dtype.itemsize}") if dtype.kind == "c" else self.kernels[dtype]
+
+    def models_for(self, dtype: np.dtype[Any]) -> ModelKernels:
+        return _load_late(f"_{self.isa}_complex_models") if dtype.kind == "c" else self.models
+
 
 def _import_extension(name: str) -> Any:
     return importlib.import_module(f"{__package__}.{name}")
+
+
+@functools.cache
+def _load_late(name: str) -> Any:
+    try:
+        module = _import_extension(name)
+    except Exception as error:
+        raise _load_error({name: error}) from error
+    threads.govern(module)
+    return module
 
 
 def _load_error(failures: dict[str, Exception]) -> ImportError:

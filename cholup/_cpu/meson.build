@@ -49,8 +49,13 @@ kernel_flags = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
 )
 
 # Cython runs once for each source. Each variant is its own module, so the linker cannot mix instruction sets.
-# A source's variants map the end of their names to whether they are in float64.
-foreach source, variants : {'kernels': {'float32': 0, 'float64': 1}, 'models': {'models': 1}}
+# A source's variants map the end of their names to whether they are in double precision, and whether complex.
+sources = {
+  'kernels': {'float32': [0, 0], 'float64': [1, 0]},
+  'complex': {'complex64': [0, 1], 'complex128': [1, 1]},
+  'models': {'models': [1, 0], 'complex_models': [1, 1]},
+}
+foreach source, variants : sources
   generated = custom_target(
     input: f'kernels/@source@.pyx',
     output: f'@source@.c',
@@ -64,12 +69,13 @@ foreach source, variants : {'kernels': {'float32': 0, 'float64': 1}, 'models': {
     ],
   )
   foreach isa : isas
-    foreach variant, is_double : variants
+    foreach variant, kind : variants
       name = f'_@isa@_@variant@'
+      element_flags = ['-DCHOLUP_FLOAT64=@0@'.format(kind[0]), '-DCHOLUP_COMPLEX=@0@'.format(kind[1])]
       py.extension_module(
         name,
         generated,
-        c_args: kernel_flags + isa_flags[isa] + [f'-DCHOLUP_FLOAT64=@is_double@', f'-DPyInit_@source@=PyInit_@name@'],
+        c_args: kernel_flags + isa_flags[isa] + element_flags + [f'-DPyInit_@source@=PyInit_@name@'],
         include_directories: 'kernels',
         dependencies: kernel_dependencies,
         subdir: 'cholup/_cpu',

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.arrays import FLOAT64, Array, Shape
-from .._core.packed import by_item, interleaved, set_by_item
+from .._core.packed import by_item, interleaved, set_by_item, split
 from .._core.summaries import INT8, Design, Feed
 from . import loader, stretches
 
@@ -17,10 +17,10 @@ class HostSummaries:
     xp: Any = np
 
     def __init__(self, design: Design, size: int, *, blank: bool = True) -> None:
-        self.design, self.size, kernels = design, size, loader.active.models
-        self._spans, length = {}, 0
+        self.design, self.size, kernels = design, size, loader.active.models_for(design.dtype)
+        self._spans, length, layout = {}, 0, design.layout()
         for name, shape in design.fields().items():
-            self._spans[name] = slice(length, length := length + math.prod(shape))
+            self._spans[name] = slice(length, length := length + math.prod(shape) * layout[name][1].itemsize // 8)
         self.anchor = interleaved(size, length, kernels.bank_lanes(size, design.width), FLOAT64)
         self._window = {name: np.zeros((size, *shape), dtype) for name, (shape, dtype) in design.lap().items()}
         if design.window:
@@ -36,15 +36,16 @@ class HostSummaries:
         if self.design.window:
             arrays |= {f"suffix_{name}": self._window["suffixes"][..., at].copy() for name, at in self._spans.items()}
             arrays |= {name: self._window[name].copy() for name in self.design.lap()}
-        return {name: arrays[name].reshape(self.size, *shape) for name, (shape, _) in self.design.layout().items()}
+        layout = self.design.layout()
+        return {name: arrays[name].view(dtype).reshape(self.size, *shape) for name, (shape, dtype) in layout.items()}
 
     def load(self, arrays: dict[str, Array]) -> None:
         """Only for summaries that are new."""
         for name, span in self._spans.items():
-            set_by_item(self.anchor[:, span], arrays[name].reshape(self.size, span.stop - span.start))
+            set_by_item(self.anchor[:, span], split(arrays[name]).reshape(self.size, span.stop - span.start))
             if self.design.window:
                 suffixes = self._window["suffixes"][..., span]
-                suffixes[...] = arrays[f"suffix_{name}"].reshape(suffixes.shape)
+                suffixes[...] = split(arrays[f"suffix_{name}"]).reshape(suffixes.shape)
         for name in self.design.lap():
             self._window[name][...] = arrays[name]
 

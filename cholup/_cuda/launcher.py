@@ -24,7 +24,7 @@ def allocate(dim: int, batch: Shape, dtype: np.dtype[Any]) -> Packed:
     items = math.prod(batch)
     lanes = WARP if items >= WARP and dim <= _LARGEST_SOLO else 1
     data = runtime.require_device().zeros((ceil_div(items, lanes), dim * (dim + 1) // 2, lanes), dtype)
-    return Packed(data, dim, batch, None)
+    return Packed(data, dim, batch, dtype, None)
 
 
 def _launch_flat(name: str, dtype: np.dtype[Any], size: int, *arguments: Any, variant: Variant = PLAIN) -> None:

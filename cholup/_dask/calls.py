@@ -20,12 +20,12 @@ from . import parts
 from .graph import Plan, is_lazy
 
 
-def _checked(name: str, value: Any) -> Any:
-    """A Dask array of known shape, or else a NumPy array, of real numbers."""
+def _checked(name: str, value: Any, allow_complex: bool = False) -> Any:
+    """A Dask array of known shape, or else a NumPy array, of numbers."""
     if on_gpu(value._meta if is_lazy(value) else value):
         raise TypeError(f"{name} is on a GPU, but cholup.dask works on the host: pass NumPy data")
     if is_lazy(value):
-        as_array(name, np.empty(0, value.dtype))
+        as_array(name, np.empty(0, value.dtype), allow_complex)
         if any(math.isnan(size) for size in value.shape):
             raise ValueError(f"{name} has chunks of unknown size: call {name}.compute_chunk_sizes() first")
         return value
@@ -34,7 +34,7 @@ def _checked(name: str, value: Any) -> Any:
             f"{name} is a lazy {type(value).__name__}, not a Dask array, and would be computed whole: "
             "pass .data of an xarray, .to_dask_array(lengths=True) of a frame, or dask.array.from_delayed()"
         )
-    return as_array(name, value)
+    return as_array(name, value, allow_complex)
 
 
 def _stand_in(array: Any, dtype: Any = FLOAT64) -> Array:
@@ -42,13 +42,13 @@ def _stand_in(array: Any, dtype: Any = FLOAT64) -> Array:
     return np.broadcast_to(np.zeros((), dtype), array.shape)
 
 
-def _check_rows(batch: Shape, dim: int, X: Any, weight: Any, mask: Any) -> tuple[Any, Any, Any]:
+def _check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, mask: Any) -> tuple[Any, Any, Any]:
     if not is_dask_collection(X):
         raise TypeError(
             f"X must be a Dask array, but is a {type(X).__name__}: "
             "wrap it with dask.array.from_array, or call the update_many that is not lazy"
         )
-    X, weight = _checked("X", X), _checked("weight", weight)
+    X, weight = _checked("X", X, dtype.kind == "c"), _checked("weight", weight)
     shape = check_rows_shape(X, batch, dim)
     check_weight(_stand_in(weight), shape, FLOAT64)
     if mask is not None:
@@ -59,10 +59,10 @@ def _check_rows(batch: Shape, dim: int, X: Any, weight: Any, mask: Any) -> tuple
     return X, weight, mask
 
 
-def _check_targets(y: Any, shape: Shape, own: Shape) -> Any:
+def _check_targets(y: Any, shape: Shape, own: Shape, dtype: np.dtype[Any]) -> Any:
     if y is None:
         raise TypeError("y is missing, and a RecursiveLeastSquares needs it")
-    check_targets(y := _checked("y", y), shape, own)
+    check_targets(y := _checked("y", y, dtype.kind == "c"), shape, own)
     return y
 
 
@@ -93,13 +93,13 @@ def update_many(L: Any, X: Any, *, weight: Any = 1.0, mask: Any = None) -> Any:
     array([[5.]])
     """
     if is_dask_collection(L) or on_gpu(L):
-        L = _checked("L", L)
+        L = _checked("L", L, allow_complex=True)
         dtype = check_factors(_stand_in(L, working_dtype(L))).dtype
     else:
         L = check_factors(L)
         dtype = L.dtype
     batch, dim = L.shape[:-2], L.shape[-1]
-    X, weight, mask = _check_rows(batch, dim, X, weight, mask)
+    X, weight, mask = _check_rows(batch, dim, dtype, X, weight, mask)
     plan = Plan(parts.FactorReducer(dim, dtype), batch, {"L": L}, [X], weight, mask)
     name = f"cholup-update-many-{plan.token}"
     outputs = {
@@ -150,10 +150,10 @@ def fit(
         raise ValueError(
             "model has a window, and windows cannot merge: pass the last rows to the model's own update_many instead"
         )
-    X, weight, mask = _check_rows(model.batch, model.dim, X, weight, mask)
+    X, weight, mask = _check_rows(model.batch, model.dim, model.dtype, X, weight, mask)
     if isinstance(model, RecursiveLeastSquares):
         reducer = parts.ModelReducer(RecursiveLeastSquares, settings)
-        data = [X, _check_targets(y, (*model.batch, X.shape[-2]), model._design.targets)]
+        data = [X, _check_targets(y, (*model.batch, X.shape[-2]), model._design.targets, model.dtype)]
     elif y is None:
         reducer, data = parts.ModelReducer(StreamingCovariance, settings), [X]
     else:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import (
     check_batch,
+    check_device_holds,
     check_dtype,
     check_flag,
     check_lower_factors,
@@ -17,7 +18,7 @@ from .._checks.arguments import (
     check_size,
 )
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
-from .._core.arrays import Array, Shape, namespace, transposed
+from .._core.arrays import Array, Shape, conjugated, namespace, transposed
 from .._core.attributes import read_only
 from .._core.packed import Packed
 from .._core.status import Status, conclude
@@ -43,7 +44,7 @@ class CholeskyBank(Holder):
         The shape of the batch.
     init : float
         Every factor starts as ``init·I``, so its matrix as ``init²·I``. Zero is a valid start.
-    dtype : float32 or float64
+    dtype : float32, float64, complex64 or complex128
     device : "cpu" or "cuda"
         A CUDA bank lives on the current device, and takes and returns CuPy arrays.
 
@@ -71,6 +72,7 @@ class CholeskyBank(Holder):
         super().__init__()
         dim, batch, dtype = check_size("dim", dim), check_batch(batch), check_dtype(dtype)
         check_room(batch, dim)
+        check_device_holds(device, dtype)
         self._init = check_number("init", init, dtype)
         self._launcher = launcher_named(device)
         self._packed = self._launcher.allocate(dim, batch, dtype)
@@ -83,7 +85,7 @@ class CholeskyBank(Holder):
         factors = check_lower_factors(L, lower)
         with together(L=factors):
             bank = cls(factors.shape[-1], factors.shape[:-2], dtype=factors.dtype, device=device_name(factors))
-            launcher_for(factors).copy(factors, bank._packed)
+            launcher_for(factors).copy(conjugated(factors, not lower), bank._packed)
         return bank
 
     @property
@@ -98,7 +100,7 @@ class CholeskyBank(Holder):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """float32 or float64."""
+        """The type of the factors."""
         return self._packed.dtype
 
     @property
@@ -128,8 +130,8 @@ class CholeskyBank(Holder):
         return_status = check_flag("return_status", return_status)
         packed, status = self._packed, None
         with self._lock:
-            if index is None and type(weight) is float:
-                status = try_update(packed, x, sign * weight, decay, mask, True)
+            if index is None:
+                status = try_update(packed, x, weight, decay, mask, True, sign)
             if status is None:
                 return self._checked_rank_one(x, weight, decay, mask, index, return_status, sign)
         return conclude(None, status, return_status)
@@ -352,7 +354,7 @@ class CholeskyBank(Holder):
         """Return the matrices ``L Lᵀ`` in a new array, shape (..., d, d)."""
         factors = self.factors()
         with self._working(), np.errstate(all="ignore"):  # a factor's range is wider than its matrix's
-            return factors @ transposed(factors)
+            return factors @ conjugated(transposed(factors))
 
     @classmethod
     def _layout(cls, settings: Settings, version: int) -> Layout:

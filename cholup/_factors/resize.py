@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._checks.arguments import check_flag, check_integer, check_lower_factors, fits
 from .._checks.conversion import as_floats
 from .._checks.output import zeros_like_factors
-from .._core.arrays import Array, namespace, on_gpu, transposed
+from .._core.arrays import Array, conjugated, namespace, on_gpu, transposed
 from .._core.status import Status, conclude
 from .._devices import launcher_for, together
 from .solves import whiten
@@ -31,9 +31,16 @@ def _copy_around(source: Array, target: Array, position: int, source_rest: int, 
 
 
 def _make_diagonal_positive(columns: Array) -> None:
-    """Negate the columns, the first of a lower triangle, whose pivots are negative."""
-    negative = columns.diagonal(axis1=-2, axis2=-1) < 0
-    if on_gpu(negative) or negative.any():
+    """Take the sign or phase of its pivot out of each of the first columns of a lower triangle."""
+    pivots = columns.diagonal(axis1=-2, axis2=-1)
+    negative = pivots.real < 0
+    if pivots.dtype.kind == "c" and pivots.imag.any():
+        with np.errstate(all="ignore"):
+            sizes, k = np.abs(pivots), np.arange(pivots.shape[-1])
+            columns *= np.where(sizes == 0, 1, pivots.real / sizes - 1j * (pivots.imag / sizes))[..., None, :]
+        columns[..., k, k] = sizes
+        columns += 0.0
+    elif on_gpu(negative) or negative.any():
         columns *= namespace(columns).where(negative, -1, 1).astype(columns.dtype)[..., None, :]
         columns += 0.0  # no negative zeros above the diagonal
 
@@ -64,7 +71,7 @@ def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True
     position : int
         Where the new variable stands in the result. -1 is the last place, as is `d`.
     column : array_like, shape (..., d+1)
-        The new row of `A`, with its diagonal entry at `position`.
+        The new column of `A`, with its diagonal entry at `position`. That entry's imaginary part is ignored.
     lower : bool
         False if `L` and the result are upper triangular.
     return_status : bool
@@ -90,23 +97,26 @@ def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True
             raise ValueError(
                 f"column has shape {new.shape}, but must have shape {(*batch, size)}: each new row, diagonal included"
             )
-        xp = namespace(factors)
+        xp, new = namespace(factors), conjugated(new, not lower)
         result = zeros_like_factors(factors, size)
         _copy_around(factors, result, p, p, p + 1)
         intact = _all_finite(result, (-2, -1))
         _make_diagonal_positive(result[..., :p])
-        # L₁₁ l = a₁,  pivot² = a₂ − l·l,  below = (a₃ − L₃₁ l) / pivot,  and L₃₃ gives up below·belowᵀ.
+        # L₁₁ l = a₁,  pivot² = a₂ − lᴴl,  below = (a₃ − L₃₁ l) / pivot,  and L₃₃ gives up below·belowᴴ.
         row, solved = whiten(result[..., :p, :p], new[..., :p], return_status=True)
         with np.errstate(all="ignore"):
-            pivot = xp.sqrt(new[..., p] - (row * row).sum(axis=-1))
+            pivot = xp.sqrt(new[..., p].real - (conjugated(row) * row).real.sum(axis=-1))
             below = (new[..., p + 1 :] - (result[..., p + 1 :, :p] @ row[..., None])[..., 0]) / pivot[..., None]
-        result[..., p, :p], result[..., p, p], result[..., p + 1 :, p] = row, pivot, below
+        result[..., p, :p], result[..., p, p], result[..., p + 1 :, p] = conjugated(row), pivot, below
         rest = result[..., p + 1 :, p + 1 :]
         _, removed = downdate(rest, below, out=rest, return_status=True)
         status = xp.where((pivot > 0) & (removed == 0), Status.OK.value, Status.NOT_POSITIVE_DEFINITE.value)
         status = xp.where(solved == Status.SINGULAR.value, Status.SINGULAR.value, status)
         status = xp.where(intact & (removed != Status.BAD_FACTOR.value), status, Status.BAD_FACTOR.value)
-        status = xp.where(_all_finite(new, (-1,)), status, Status.NOT_FINITE.value).astype(np.int8)
+        finite = (
+            _all_finite(new[..., :p], (-1,)) & xp.isfinite(new[..., p].real) & _all_finite(new[..., p + 1 :], (-1,))
+        )
+        status = xp.where(finite, status, Status.NOT_FINITE.value).astype(np.int8)
         xp.copyto(result, np.nan, where=(status != 0)[..., None, None])
         return conclude(result if lower else transposed(result), status, return_status)
 

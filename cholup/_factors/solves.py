@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks.arguments import check_factors, check_flag, check_lower_factors, check_vectors
-from .._core.arrays import Array, namespace
+from .._core.arrays import Array, conjugated, namespace
 from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
 from .._core.status import conclude
 from .._devices import launcher_for, together
@@ -21,23 +21,29 @@ def substitute(
     forward: bool = True,
     backward: bool = False,
     squared: bool = False,
+    lower: bool = True,
 ) -> Any:
-    """Check `vectors`, apply L⁻¹ and then L⁻ᵀ as asked, and return the result or its squared norm."""
+    """Check `vectors`, apply L⁻¹ and then L⁻ᵀ as asked, and return the result or its squared norm.
+
+    Unless `lower`, the factors are the conjugates of L.
+    """
     with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors), name: vectors}):
         return_status = check_flag("return_status", return_status)
         batch, dim = batch_and_dim(factors)
         b, shape = check_vectors(name, vectors, batch, dim, factors.dtype)
         result, status = launcher_for(factors).solve(
-            factors, b, shape, forward=forward, backward=backward, squared=squared
+            factors, conjugated(b, not lower), shape, forward=forward, backward=backward, squared=squared
         )
+        result = conjugated(result, not lower)
         return conclude(result if result.ndim else result[()], status, return_status)
 
 
-def multiply(factors: Factors, z: Any, adjoint: Any) -> Array:
+def multiply(factors: Factors, z: Any, adjoint: Any, lower: bool = True) -> Array:
     with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors)}, z=z):
         adjoint = check_flag("adjoint", adjoint)
         vectors, shape = check_vectors("z", z, *batch_and_dim(factors), factors.dtype)
-        return launcher_for(factors).multiply(factors, vectors, shape, adjoint)
+        product = launcher_for(factors).multiply(factors, conjugated(vectors, not lower), shape, adjoint)
+        return conjugated(product, not lower)
 
 
 def log_determinants(factors: Factors) -> Array:
@@ -80,7 +86,7 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = True, return_status: 
     array([[1., 0.],
            [0., 1.]])
     """
-    return substitute(check_lower_factors(L, lower), "b", b, return_status, backward=True)
+    return substitute(check_lower_factors(L, lower), "b", b, return_status, backward=True, lower=lower)
 
 
 @overload
@@ -109,7 +115,9 @@ def whiten(
     array([2., 1.])
     """
     adjoint = check_flag("adjoint", adjoint)
-    return substitute(check_lower_factors(L, lower), "x", x, return_status, forward=not adjoint, backward=adjoint)
+    return substitute(
+        check_lower_factors(L, lower), "x", x, return_status, forward=not adjoint, backward=adjoint, lower=lower
+    )
 
 
 @overload
@@ -127,7 +135,7 @@ def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = True, return_status: b
     >>> float(cholup.inv_quad([[2.0, 0.0], [1.0, 1.0]], [4.0, 3.0]))
     5.0
     """
-    return substitute(check_lower_factors(L, lower), "x", x, return_status, squared=True)
+    return substitute(check_lower_factors(L, lower), "x", x, return_status, squared=True, lower=lower)
 
 
 def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool = True) -> Array:
@@ -142,7 +150,7 @@ def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool = Tr
     >>> cholup.color([[2.0, 0.0], [1.0, 1.0]], [2.0, 1.0])
     array([4., 3.])
     """
-    return multiply(check_lower_factors(L, lower), z, adjoint)
+    return multiply(check_lower_factors(L, lower), z, adjoint, lower)
 
 
 def logdet(L: ArrayLike) -> Array:

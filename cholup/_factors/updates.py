@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._checks.arguments import check_factors, check_flag
 from .._checks.output import Inputs, all_detached, check_out, detached, is_same_view, zeros_like_factors
 from .._checks.samples import check_rows, check_samples
-from .._core.arrays import Array, transposed
+from .._core.arrays import Array, conjugated, transposed
 from .._core.status import conclude
 from .._cpu.launcher import try_update
 from .._devices import launcher_for, together
@@ -35,8 +35,9 @@ def _apply(
         if not in_place:
             factors = detached(factors, target)
             target.fill(0)
-    if not lower:  # R is Lᵀ
+    if not lower:  # Rᵀ is the lower factor of A's conjugate
         factors, target = transposed(factors), transposed(target)
+        inputs = type(inputs)(conjugated(inputs[0]), *inputs[1:])
     if not in_place:
         launcher_for(factors).copy(factors, target)
     return conclude(out, kernel(target, inputs), return_status, noun)
@@ -45,8 +46,8 @@ def _apply(
 def _rank_one(
     L: Any, x: Any, weight: Any, decay: Any, mask: Any, index: Any, lower: Any, out: Any, return_status: Any, sign: int
 ) -> Any:
-    if out is L and index is None and type(return_status) is bool and type(weight) is float:
-        status = try_update(L, x, sign * weight, decay, mask, lower)
+    if out is L and index is None and type(return_status) is bool:
+        status = try_update(L, x, weight, decay, mask, lower, sign)
         if status is not None:
             return conclude(L, status, return_status)
     with together(L=L, x=x, weight=weight, decay=decay, mask=mask, index=index, out=out):
@@ -96,7 +97,8 @@ def update(
     Parameters
     ----------
     L : array_like, shape (..., d, d)
-        The factors. They may be singular, or zero. The other triangle is ignored.
+        The factors. They may be singular, or zero. The other triangle is ignored. If they are complex, here and in
+        every other function ``ᵀ`` is the conjugate transpose.
     x : array_like, shape (..., d)
         A vector for each factor; batch axes of size 1 broadcast. With `index`, shape (n, d).
     weight : scalar or array_like, shape (...)
@@ -118,7 +120,7 @@ def update(
     Returns
     -------
     L : ndarray, shape (..., d, d)
-        The new factors, float32 or float64 as `L` is. Those that changed have a non-negative diagonal.
+        The new factors, in `L`'s precision. Those that changed have a real, non-negative diagonal.
     status : ndarray of int8, shape (...)
         Only with `return_status`.
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._checks.arguments import (
     check_batch,
+    check_device_holds,
     check_dtype,
     check_flag,
     check_number,
@@ -18,7 +19,7 @@ from .._checks.arguments import (
     check_vectors,
 )
 from .._checks.samples import check_chosen, check_items, warn_of_other_row_order
-from .._core.arrays import FLOAT64, Array, Shape, to_host
+from .._core.arrays import FLOAT64, Array, Shape, cast, real_dtype, to_host
 from .._core.attributes import read_only
 from .._core.locks import both_locks
 from .._core.status import conclude
@@ -37,7 +38,7 @@ _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting":
 class Model(Holder):
     """Checks settings, samples and queries, and passes them on to its device's summaries."""
 
-    _PRIVATE = Holder._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_column_labels"}
+    _PRIVATE = Holder._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_kinds", "_column_labels"}
     _RECORDS: ClassVar[tuple[str, ...]]
     """What `scan` can record. The first two are about a row, before it is learned."""
 
@@ -45,6 +46,8 @@ class Model(Holder):
         super().__init__()
         self._settings = settings = self._checked(settings)
         self._design, self._batch = self._design_for(settings), settings["batch"]
+        check_device_holds(device, self._design.dtype)
+        self._kinds = "fdFD" if self._design.dtype.kind == "c" else "fd"  # of samples that need no checks
         self._summaries = summaries_on(device, self._design, math.prod(self._batch))
         self._xp = self._summaries.xp
         self._column_labels: labels.Labels = None
@@ -150,12 +153,16 @@ class Model(Holder):
     # ---- Queries. `items` are those that an index names, or None for the whole batch.
 
     def _read(self, items: Array | None, *names: str, ddof: float = 1.0) -> Any:
-        """The readings in turn, in float64 where they are real."""
+        """The readings in turn, in double precision."""
         return self._summaries.read(names, self._shape_of(items), items, FLOAT64, ddof).values()
 
     def _reading(self, name: str) -> Array:
         with self._lock if self._xp is np else self._working():
             return unwrapped(self._summaries.read((name,), self._batch, None, self._design.dtype)[name])
+
+    def _rounded(self, result: Array) -> Array:
+        """In the model's precision."""
+        return cast(result, self.dtype if result.dtype.kind == "c" else real_dtype(self.dtype))
 
     def _shape_of(self, items: Array | None) -> Shape:
         return self._batch if items is None else items.shape
@@ -168,7 +175,7 @@ class Model(Holder):
         if self._xp is not np or type(x) is not np.ndarray or not (index is None or isinstance(index, np.ndarray)):
             return None
         shape = self._batch if index is None else index.shape
-        if not is_exactly(x, (*shape, self._design.dim)):
+        if not is_exactly(x, (*shape, self._design.dim), self._kinds):
             return None
         with self._lock:
             return self._summaries.read(names, shape, self._items(index), self._design.dtype, ddof, x)
@@ -179,8 +186,8 @@ class Model(Holder):
         )
 
     def _whiten(self, factor: Array, x: Array, adjoint: bool = False, squared: bool = False) -> tuple[Array, Array]:
-        """L⁻¹ x or L⁻ᵀ x in float64, or its squared length, and the status. `x` broadcasts with the factors."""
-        x, shape = check_vectors("x", x, factor.shape[:-2], self.dim, FLOAT64)
+        """L⁻¹ x or L⁻ᴴ x, or its squared length, and the status. `x` broadcasts with the factors."""
+        x, shape = check_vectors("x", x, factor.shape[:-2], self.dim, self._design.wide)
         return launcher_named(self.device).solve(
             factor, x, shape, forward=not adjoint, backward=adjoint, squared=squared
         )
@@ -198,6 +205,9 @@ class Model(Holder):
             generator = self._xp.random.default_rng(rng)
         except (TypeError, ValueError) as error:
             raise type(error)(f"rng must be a generator, a seed that is not negative, or None: {error}") from None
+        if self.dtype.kind == "c":  # circular, with unit variance
+            parts: Array = generator.standard_normal((*shape, 2), dtype=real_dtype(self.dtype)) * math.sqrt(0.5)
+            return parts.view(self.dtype)[..., 0]
         draws: Array = generator.standard_normal(shape, dtype=self.dtype)
         return draws
 
@@ -214,19 +224,21 @@ class Model(Holder):
     def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
         design, batch = self._design, self._batch
         shape = batch if index is None else ()
+        y = np.array(y) if isinstance(y, complex | np.complex64) else y
         if (  # ordinary arguments need no checks, which would take longer than a small step
             self._xp is np
-            and type(weight) is float
-            and weight >= 0
+            and (
+                weight >= 0 if type(weight) is float else is_exactly(weight, shape, "fd") and weight.min(initial=0) >= 0
+            )
             and type(return_status) is bool
             and (forgetting is None or (isinstance(forgetting, float) and 0 <= forgetting <= 1 > design.forgetting))
             and (index is None or (type(index) in (int, np.intp) and len(batch) == 1 and 0 <= index < batch[0]))
-            and is_exactly(x, (*shape, design.dim))
+            and is_exactly(x, (*shape, design.dim), self._kinds)
             and (mask is None or is_exactly(mask, shape, "?"))
             and (
                 not design.regression
                 or (isinstance(y, float | np.float32) and not shape + design.targets)
-                or is_exactly(y, shape + design.targets)
+                or is_exactly(y, shape + design.targets, self._kinds)
             )
         ):
             feed = Feed(shape, x, y, weight, forgetting, mask, None if index is None else np.array(index))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number
-from .._core.arrays import FLOAT64, Array, Shape, cast, to_host, transposed
+from .._core.arrays import FLOAT64, Array, Shape, conjugated, to_host, transposed
 from .._core.status import Status, any_failed, conclude
 from .._core.summaries import Flaw
 from .._factors.solves import multiply
@@ -31,7 +31,7 @@ class StreamingCovariance(Model):
         Keep only each item's last `window` steps.
     weighting : "frequency" or "reliability"
         Whether a weight counts samples, or only says how much one is worth beside the others.
-    dtype : float32 or float64
+    dtype : float32, float64, complex64 or complex128
         Of samples and results.
     device : "cpu" or "cuda"
 
@@ -194,18 +194,18 @@ class StreamingCovariance(Model):
     def covariance(self, ddof: float = 1) -> Array:
         """Return the covariance plus the ridge, shape (..., d, d), as `numpy.cov`; NaN with too few samples."""
         with self._working():
-            return cast(self._covariance(None, _check_ddof(ddof)), self.dtype)
+            return self._rounded(self._covariance(None, _check_ddof(ddof)))
 
     def _covariance(self, items: Array | None, ddof: float) -> Array:
         factors, divisor = self._read(items, "scatter", "divisor", ddof=ddof)
         factors /= self._xp.sqrt(divisor)[..., None, None]
-        covariance: Array = factors @ transposed(factors) + self._design.ridge * self._xp.eye(self.dim)
+        covariance: Array = factors @ conjugated(transposed(factors)) + self._design.ridge * self._xp.eye(self.dim)
         return covariance
 
     def factors(self, ddof: float = 1) -> Array:
         """Return the lower Cholesky factors of ``covariance(ddof)``, shape (..., d, d), without forming that."""
         with self._working():
-            return cast(self._factors(None, _check_ddof(ddof)), self.dtype)
+            return self._rounded(self._factors(None, _check_ddof(ddof)))
 
     def _factors(self, items: Array | None, ddof: float) -> Array:
         factors, divisor = self._read(items, "factor", "divisor", ddof=ddof)
@@ -221,12 +221,12 @@ class StreamingCovariance(Model):
         gaps = queries - mean
         gaps -= low
         result, status = self._whiten(factors, gaps, squared=True)
-        status = xp.where((status == 0) & xp.isfinite(cast(result, self.dtype)), 0, Status.BAD_FACTOR.value)
+        status = xp.where((status == 0) & xp.isfinite(self._rounded(result)), 0, Status.BAD_FACTOR.value)
         status = xp.where((flaw == Flaw.TOO_FEW.value) | (flaw == Flaw.FLAT.value), Status.SINGULAR.value, status)
         status = xp.where(xp.isfinite(queries).all(axis=-1), status, Status.NOT_FINITE.value).astype(np.int8)
         if name == "logpdf":
-            pivots = factors.diagonal(axis1=-2, axis2=-1)
-            result = -0.5 * (result + self.dim * math.log(2 * math.pi)) - xp.log(pivots).sum(axis=-1)
+            pivots, parts = factors.diagonal(axis1=-2, axis2=-1).real, 2 if self.dtype.kind == "c" else 1
+            result = parts * (-0.5 * (result + self.dim * math.log(2 * math.pi / parts)) - xp.log(pivots).sum(axis=-1))
         return xp.where(status == 0, result, np.nan), status
 
     def _report(self, name: str, items: Array | None, x: Array) -> Array:
@@ -266,7 +266,7 @@ class StreamingCovariance(Model):
                 queries = self._check_queries(x, items)[0]
                 found = self._read_at((name, "status"), queries, items, ddof)
                 result, status = found.values() if found else self._distances(name, queries, items, ddof)
-                result = cast(result, self.dtype)
+                result = self._rounded(result)
         if return_status:
             return unwrapped(result), status
         with self._lock if self._xp is np else self._working():
@@ -325,7 +325,7 @@ class StreamingCovariance(Model):
             items = self._items(index)
             (mean,), factors = self._read(items, "mean"), self._factors(items, _check_ddof(ddof))
             noise = self._standard_normal(size, rng, items, self.dim)
-            return cast(mean + multiply(factors, noise, False), self.dtype)
+            return self._rounded(mean + multiply(factors, noise, False))
 
 
 def _check_ddof(value: Any) -> float:

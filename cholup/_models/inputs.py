@@ -7,11 +7,11 @@ import numpy as np
 from .._checks.arguments import check_mask, check_per_item, fits
 from .._checks.conversion import as_array
 from .._checks.samples import check_range, check_rows_shape, check_samples_shape, items_on_gpu
-from .._core.arrays import Array, Scalars, Shape, cast, namespace, on_gpu
+from .._core.arrays import Array, Scalars, Shape, cast, namespace, on_gpu, real_dtype
 from .._core.summaries import Design, Feed
 
 
-def is_exactly(value: Any, shape: Shape, kinds: str = "fd") -> bool:
+def is_exactly(value: Any, shape: Shape, kinds: str) -> bool:
     """Whether `value` is a host array that needs no conversion or broadcasting."""
     return type(value) is np.ndarray and value.shape == shape and value.dtype.char in kinds
 
@@ -73,7 +73,7 @@ def check_feed(
 ) -> Feed:
     """The arguments of the `call`, which is "update", "update_many" or "scan"."""
     name, given_mask = "x" if call == "update" else "X", mask
-    x = as_array(name, x)
+    x = as_array(name, x, design.dtype.kind == "c")
     if call == "update" or index is not None:
         shape, index = check_samples_shape(x, batch, design.dim, index, name)
         samples = shape
@@ -82,7 +82,7 @@ def check_feed(
     else:
         shape, samples = batch, check_rows_shape(x, batch, design.dim)
     if design.regression:
-        check_targets(y := as_array("y", y), samples, design.targets)
+        check_targets(y := as_array("y", y, design.dtype.kind == "c"), samples, design.targets)
     mask = _check_mask(mask, samples, namespace(x))
     weight, forgetting = _check_weight(weight, samples, mask), _check_forgetting(forgetting, samples, mask, design)
     if index is not None:
@@ -101,11 +101,12 @@ def teaches(feed: Feed, design: Design, call: str) -> bool:
         good = np.isfinite(feed.weight)
         for part in _vectors(feed, design):
             for extreme in (np.min, np.max):
-                good = good & np.isfinite(cast(np.asarray(extreme(part, axis=-1, initial=0)), design.dtype))
+                good = good & np.isfinite(cast(np.asarray(extreme(part, axis=-1, initial=0)), real_dtype(design.dtype)))
     used = np.asarray(True if feed.mask is None else feed.mask != 0)
     return bool((good & used).any() and (call != "update_many" or (good | ~used).all()))
 
 
 def _vectors(feed: Feed, design: Design) -> list[Array]:
     y = np.asarray(feed.y)
-    return [feed.x, y if design.targets else y[..., None]] if design.regression else [feed.x]
+    vectors = [feed.x, y if design.targets else y[..., None]] if design.regression else [feed.x]
+    return [part.real for part in vectors] + [part.imag for part in vectors if part.dtype.kind == "c"]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number, check_room, check_size
 from .._checks.conversion import as_floats
-from .._core.arrays import FLOAT64, Array, Shape, cast, lengths, to_host
+from .._core.arrays import FLOAT64, Array, Shape, conjugated, lengths, to_host
 from .._core.attributes import read_only
 from .._core.summaries import Design
 from .._saving.state import Settings
@@ -41,7 +41,7 @@ class RecursiveLeastSquares(Model):
         By default a direction counts while the data determine it better than rounding disturbs it.
     weighting : "frequency" or "reliability"
         Whether a weight counts samples, or only says how much one is worth beside the others.
-    dtype : float32 or float64
+    dtype : float32, float64, complex64 or complex128
         Of samples and results.
     device : "cpu" or "cuda"
 
@@ -284,7 +284,7 @@ class RecursiveLeastSquares(Model):
         """The standard errors of `coef`; NaN for one that the data leave open, and until `count` exceeds `rank`."""
         self._check_stderr()
         with self._working():
-            return cast(self._stderr(None), self.dtype)
+            return self._rounded(self._stderr(None))
 
     def factors(self) -> Array:
         """Return the lower Cholesky factors of `G`, shape (..., dim, dim)."""
@@ -301,9 +301,9 @@ class RecursiveLeastSquares(Model):
         return self._xp.asarray(self._xp.einsum(subscripts, x, *self._read(items, "coef")))  # type: ignore[no-any-return]
 
     def _spreads(self, x: Array, items: Array | None) -> Array:
-        """sqrt(xᵀ G⁻¹ x), for vectors that broadcast with the items."""
+        """sqrt(x G⁻¹ xᴴ), for rows that broadcast with the items."""
         xp, (factors, rank) = self._xp, self._read(items, "factor", "rank")
-        spreads = xp.asarray(lengths(self._whiten(factors, x)[0]))
+        spreads = xp.asarray(lengths(self._whiten(factors, conjugated(x))[0]))
         if (rank < self.dim).any():  # those take the kernel that knows their row spaces, a vector at a time
             places = xp.flatnonzero(xp.broadcast_to(rank < self.dim, spreads.shape))
             items = xp.arange(math.prod(self._batch)).reshape(self._batch) if items is None else items
@@ -344,7 +344,7 @@ class RecursiveLeastSquares(Model):
                 items = self._items(index)
                 queries = self._check_queries(x, items)[0]
                 found = self._read_at(names, queries, items) or {
-                    name: cast(self._report(name, items, queries), self.dtype) for name in names
+                    name: self._rounded(self._report(name, items, queries)) for name in names
                 }
         return tuple(map(unwrapped, found.values())) if return_std else unwrapped(found["forecast"])
 
@@ -359,4 +359,4 @@ class RecursiveLeastSquares(Model):
             factors[rank < self.dim] = np.nan
             noise = self._standard_normal(size, rng, items, *own, self.dim)
             spread = self._whiten(factors[..., None, :, :] if own else factors, noise, adjoint=True)[0]
-            return cast(coef + spread, self.dtype)
+            return self._rounded(coef + spread)

@@ -23,6 +23,8 @@ def apply_least_squares(
     if not isinstance(factor, CholeskyBank):
         raise TypeError(f"factor must be a CholeskyBank, but is a {type(factor).__name__}")
     packed = factor._packed
+    if packed.dtype.kind == "c":
+        raise TypeError(f"factor is {packed.dtype}, and the learning rules are real: use RecursiveLeastSquares instead")
     if mask is None and type(return_status) is bool and packed.kernels and (out is weights or out is None):
         target = weights.copy("K") if out is None and type(weights) is np.ndarray else out
         with factor._lock:  # a large step has to be guarded against Ctrl-C, below

@@ -25,11 +25,6 @@ cdef inline vec rescue_scale(vec squares) noexcept nogil:
                   small)
 
 
-cdef inline vec upright_fade(vec pivot, vec fade) noexcept nogil:
-    # What multiplies a column so that it decays and its pivot is not negative.
-    return choose(less(pivot, splat(0)), -fade, fade)
-
-
 cdef inline void suspect_unless_finite(vec value) noexcept nogil:
     if alarmed(watch(splat(0), value)):
         raise_suspicion()

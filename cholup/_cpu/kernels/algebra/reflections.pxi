@@ -5,7 +5,7 @@
 #     l' = c·l + u·x    and  x' = x − u·(l + u·x / (1 + c))   when adding,
 #     l' = (l − u·x) / c  and  x' = x − u·(l' + u·x / (1 + c))  when removing.
 # Removing solves the first equation of the orthogonal reflection that would add the rows back, and keeps its second:
-# the mixed form, which is stable where the pure hyperbolic one is not.
+# the mixed form, which is stable where the pure hyperbolic one is not. u·x is uᴴ x, and the pivot is real.
 
 cdef struct Reflection:
     vec keep  # c, or 1 / c when removing
@@ -42,8 +42,8 @@ cdef inline vec reflect_scaled(Reflection* reflection, vec a, vec squares, vec s
     return choose(empty, splat(0), pivot)
 
 
-cdef inline vec reflect_entry(vec keep, vec share, vec* entry, vec dot, bint removing) noexcept nogil:
+cdef inline num reflect_entry(vec keep, vec share, num* entry, num dot, bint removing) noexcept nogil:
     # Takes l to l', given u·x. Returns the multiple of u that x loses.
-    cdef vec before = entry[0]
-    entry[0] = keep * (before - dot) if removing else multiply_add(keep, before, dot)
-    return multiply_add(share, dot, entry[0] if removing else before)
+    cdef num before = entry[0]
+    entry[0] = scaled(minus(before, dot), keep) if removing else add_scaled(keep, before, dot)
+    return add_scaled(share, dot, entry[0] if removing else before)

@@ -2,8 +2,8 @@
 
 cdef struct System:
     # A group's triangle and right-hand side.
-    const vec* triangle
-    vec* x
+    const num* triangle
+    num* x
 
 
 cdef struct Systems:
@@ -18,24 +18,24 @@ cdef struct Systems:
     Py_ssize_t pace
 
 
-cdef inline const vec* column_of(const Systems* systems, const System* s, Py_ssize_t k) noexcept nogil:
+cdef inline const num* column_of(const Systems* systems, const System* s, Py_ssize_t k) noexcept nogil:
     # Where row 0 would be.
     return s.triangle + k * systems.stored - triangular(k)
 
 
 cdef inline void prefetch_entries(Systems* systems, Py_ssize_t entries) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range(ceil_div(entries * VECTOR_BYTES, CACHE_LINE)):
+    for line in range(ceil_div(entries * NUM_BYTES, CACHE_LINE)):
         prefetch_far(systems.upcoming + line * CACHE_LINE)
     systems.upcoming += entries * systems.pace
 
 
 cdef inline void forward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
     # Every system's divisions come first, so that they wait together.
-    cdef const vec* columns[SOLVED_COLUMNS]
-    cdef vec solved[SOLVED_COLUMNS]
+    cdef const num* columns[SOLVED_COLUMNS]
+    cdef num solved[SOLVED_COLUMNS]
     cdef Py_ssize_t i
-    cdef vec rest
+    cdef num rest
     cdef System s
     cdef int g, j, m
     for g in range(systems.count):
@@ -44,8 +44,8 @@ cdef inline void forward_columns(Systems* systems, Py_ssize_t k, int width) noex
         for j in range(width):
             columns[j], rest = column_of(systems, &s, k + j), s.x[k + j]
             for m in range(j):
-                rest = multiply_subtract(columns[m][k + j], solved[m], rest)
-            s.x[k + j] = solved[j] = rest / columns[j][k + j]
+                rest = subtract_product(columns[m][k + j], solved[m], rest)
+            s.x[k + j] = solved[j] = over(rest, columns[j][k + j])
     for g in range(systems.count if k + width < systems.dim else 0):
         s = systems.each[g]
         for j in range(width):
@@ -54,7 +54,7 @@ cdef inline void forward_columns(Systems* systems, Py_ssize_t k, int width) noex
             prefetch_entries(systems, width)
             rest = s.x[i]
             for j in range(width):
-                rest = multiply_subtract(columns[j][i], solved[j], rest)
+                rest = subtract_product(columns[j][i], solved[j], rest)
             s.x[i] = rest
 
 
@@ -71,29 +71,34 @@ cdef void forward_systems(Systems* systems) noexcept nogil:
     systems.upcoming = own.upcoming
 
 
-cdef inline void forward_lanes(const vec* triangle, vec* x, Py_ssize_t dim, Py_ssize_t ahead) noexcept nogil:
+cdef inline void forward_lanes(const num* triangle, num* x, Py_ssize_t dim, Py_ssize_t ahead) noexcept nogil:
     # The same for one group. Prefetches what lies `ahead` bytes past the triangle.
     cdef System alone = System(triangle, x)
-    cdef Systems systems = Systems(&alone, 1, dim, dim, <char*> triangle + ahead, VECTOR_BYTES)
+    cdef Systems systems = Systems(&alone, 1, dim, dim, <char*> triangle + ahead, NUM_BYTES)
     forward_systems(&systems)
 
 
 cdef inline void eliminate_tile(void* state, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                                 Access access) noexcept nogil:
-    cdef vec* x = <vec*> state
-    cdef vec tile[TILE_WIDTH]
-    cdef vec rest = x[block]
+    cdef num* x = <num*> state
+    cdef num tile[TILE_WIDTH]
+    cdef num rest = x[block]
     cdef int j
     load_tile(tile, f, block, k, access)
     for j in range(TILE_WIDTH):
-        rest = multiply_subtract(tile[j], splat((<real*> x)[k + j]), rest)
+        rest = subtract_product(tile[j], lane_of(x, k + j), rest)
     x[block] = rest
 
 
-cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
+cdef inline num ratio(scalar a, scalar b) noexcept nogil:
+    # In every lane. One real division is quicker than a vector's.
+    return over(splat_num(a), splat_num(b)) if IS_COMPLEX else splat_num(a / b)
+
+
+cdef void forward_tiles(const Factor* f, num* x) noexcept nogil:
     # x ← L⁻¹ x for one factor.
-    cdef vec tile[TILE_WIDTH]
-    cdef vec rest, solved
+    cdef num tile[TILE_WIDTH]
+    cdef num rest, solved
     cdef Py_ssize_t block, t, k
     cdef int j, r
     for block in range(blocks_in(f.dim)):
@@ -104,9 +109,9 @@ cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
             load_carefully(tile, f, block, k)
             for j in range(min(f.dim - k, <Py_ssize_t> TILE_WIDTH)):
                 r = (k + j) % LANES
-                solved = splat(lane(spread(rest, r), 0) / lane(tile[j], r))
-                rest = choose(mask_of(~first_lanes(r)), multiply_subtract(tile[j], solved, rest), rest)
-                rest = choose(mask_of(1 << r), solved, rest)
+                solved = ratio(lane_num(spread_num(rest, r), 0), lane_num(tile[j], r))
+                rest = choose_num(mask_of(~first_lanes(r)), subtract_product(tile[j], solved, rest), rest)
+                rest = choose_num(mask_of(1 << r), solved, rest)
             x[block] = rest
             if not rows_first(f):
                 sweep_down(eliminate_tile, x, f, block + 1, blocks_in(f.dim), k)
@@ -114,10 +119,10 @@ cdef void forward_tiles(const Factor* f, vec* x) noexcept nogil:
 
 cdef inline void backward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
     # Summing from the bottom leaves the newest entry for last.
-    cdef const vec* columns[SOLVED_COLUMNS]
-    cdef vec rest[SOLVED_COLUMNS]
+    cdef const num* columns[SOLVED_COLUMNS]
+    cdef num rest[SOLVED_COLUMNS]
     cdef Py_ssize_t i
-    cdef vec solved
+    cdef num solved
     cdef System s
     cdef int g, j, m
     for g in range(systems.count):
@@ -126,18 +131,18 @@ cdef inline void backward_columns(Systems* systems, Py_ssize_t k, int width) noe
             columns[j], rest[j] = column_of(systems, &s, k + j), s.x[k + j]
         for i in range(systems.dim - 1, k + width - 1, -1):
             prefetch_entries(systems, width)
-            solved = pinned(s.x[i])
+            solved = pinned_num(s.x[i])
             for j in range(width):
-                rest[j] = multiply_subtract(columns[j][i], solved, rest[j])
+                rest[j] = subtract_product(conjugate(columns[j][i]), solved, rest[j])
         prefetch_entries(systems, triangular(width))
         for j in range(width - 1, -1, -1):
-            s.x[k + j] = solved = rest[j] / columns[j][k + j]
+            s.x[k + j] = solved = over(rest[j], conjugate(columns[j][k + j]))
             for m in range(j):
-                rest[m] = multiply_subtract(columns[m][k + j], solved, rest[m])
+                rest[m] = subtract_product(conjugate(columns[m][k + j]), solved, rest[m])
 
 
 cdef void backward_systems(Systems systems) noexcept nogil:
-    # x ← L⁻ᵀ x.
+    # x ← L⁻ᴴ x.
     cdef Py_ssize_t k = systems.dim
     while k % SOLVED_COLUMNS:
         k -= 1
@@ -147,45 +152,48 @@ cdef void backward_systems(Systems systems) noexcept nogil:
         backward_columns(&systems, k, SOLVED_COLUMNS)
 
 
-cdef void backward_by_rows(const Factor* f, vec* x) noexcept nogil:
-    # x ← L⁻ᵀ x for one factor: each solved entry takes its row off the entries before it.
+cdef void backward_by_rows(const Factor* f, num* x) noexcept nogil:
+    # x ← L⁻ᴴ x for one factor: each solved entry takes its row off the entries before it.
     cdef Py_ssize_t i, block, own
     cdef const char* row
-    cdef vec solved, entries
+    cdef num solved, entries
     cdef int r
     for i in range(f.dim - 1, -1, -1):
         row, own, r = element(f, i, 0), i // LANES, i & (LANES - 1)
-        solved, entries = splat((<real*> x)[i] / get(row + i * f.across)), load_block(row, f.across, i, own)
-        x[own] = choose(mask_of(1 << r), solved, multiply_subtract(entries, solved, x[own]))
+        solved = ratio(entry_in(x, i), scalar_conjugate(get_scalar(row + i * f.across)))
+        entries = conjugate(load_block(row, f.across, i, own))
+        x[own] = choose_num(mask_of(1 << r), solved, subtract_product(entries, solved, x[own]))
         for block in range(own - 1, -1, -1):
-            entries = load_strided(row + block * LANES * f.across, f.across, ALL_LANES)
-            x[block] = multiply_subtract(entries, solved, x[block])
+            entries = conjugate(load_strided(row + block * LANES * f.across, f.across, ALL_LANES))
+            x[block] = subtract_product(entries, solved, x[block])
 
 
-cdef inline void backward_products(const Factor* f, vec* x, Py_ssize_t k, int width, Py_ssize_t down) noexcept nogil:
+cdef inline void backward_products(const Factor* f, num* x, Py_ssize_t k, int width, Py_ssize_t down) noexcept nogil:
     # Solves for `width` entries from k on: their columns' products with the later entries, and then their triangle.
     cdef const char* columns[SOLVED_COLUMNS]
-    cdef vec dots[SOLVED_COLUMNS]
-    cdef real rest[SOLVED_COLUMNS]
+    cdef num dots[SOLVED_COLUMNS]
+    cdef scalar rest[SOLVED_COLUMNS]
     cdef Py_ssize_t block
     cdef unsigned lanes
-    cdef vec later
+    cdef num later
     cdef int j, m
     for j in range(width):
-        columns[j], dots[j] = element(f, 0, k + j), splat(0)
+        columns[j], dots[j] = element(f, 0, k + j), zeros()
     for block in range(blocks_in(f.dim) - 1, <Py_ssize_t> (<size_t> (k + width) // LANES) - 1, -1):
         lanes, later = inside_triangle(f, block, k + width), x[block]
         for j in range(width):
-            dots[j] = multiply_add(load_strided(columns[j] + block * LANES * down, down, lanes), later, dots[j])
+            dots[j] = add_product(conjugate(load_strided(columns[j] + block * LANES * down, down, lanes)), later,
+                                  dots[j])
     for j in range(width):
-        rest[j] = (<real*> x)[k + j] - lane_sum(dots[j])
+        rest[j] = entry_in(x, k + j) - lane_num(lane_total(dots[j]), 0)
     for j in range(width - 1, -1, -1):
-        (<real*> x)[k + j] = rest[j] = rest[j] / get(columns[j] + (k + j) * down)
+        rest[j] = lane_num(ratio(rest[j], scalar_conjugate(get_scalar(columns[j] + (k + j) * down))), 0)
+        set_entry(x, k + j, rest[j])
         for m in range(j):
-            rest[m] -= get(columns[m] + (k + j) * down) * rest[j]
+            rest[m] -= scalar_conjugate(get_scalar(columns[m] + (k + j) * down)) * rest[j]
 
 
-cdef void backward_by_columns(const Factor* f, vec* x) noexcept nogil:
+cdef void backward_by_columns(const Factor* f, num* x) noexcept nogil:
     # The same, as each column's product with the entries after it.
     cdef Py_ssize_t k = f.dim
     while k % SOLVED_COLUMNS:
@@ -193,60 +201,66 @@ cdef void backward_by_columns(const Factor* f, vec* x) noexcept nogil:
         backward_products(f, x, k, 1, f.down)
     while k:
         k -= SOLVED_COLUMNS
-        if f.down == REAL_BYTES:
-            backward_products(f, x, k, SOLVED_COLUMNS, REAL_BYTES)
+        if f.down == SCALAR_BYTES:
+            backward_products(f, x, k, SOLVED_COLUMNS, SCALAR_BYTES)
         else:
             backward_products(f, x, k, SOLVED_COLUMNS, f.down)
 
 
-cdef inline void substitute_entries(const Factor* f, vec* x, int width, Py_ssize_t done, int height,
+cdef inline void substitute_entries(const Factor* f, num* x, int width, Py_ssize_t done, int height,
                                     bint backwards) noexcept nogil:
     # Solves for the next `height` entries of `width` vectors of right-hand sides, x[i·SIDE_VECTORS + v].
-    cdef vec rest[SUMS_PER_VECTOR][SIDE_VECTORS]
-    cdef vec known[SIDE_VECTORS]
+    cdef num rest[SOLVED_ROWS][SIDE_VECTORS]
+    cdef num known[SIDE_VECTORS]
     cdef Py_ssize_t n, k, step = -1 if backwards else 1, first = f.dim - 1 - done if backwards else done
-    cdef vec entry
+    cdef num entry
     cdef int j, v, before
     for j in range(height):
         for v in range(width):
             rest[j][v] = x[(first + j * step) * SIDE_VECTORS + v]
     for n in range(done):
         k = f.dim - 1 - n if backwards else n
-        prefetch_far(coefficient(f, first + (2 * height - 1) * step, k, backwards))
+        prefetch_far(coefficient_at(f, first + (2 * height - 1) * step, k, backwards))
         for v in range(width):
-            known[v] = pinned(x[k * SIDE_VECTORS + v])
+            known[v] = pinned_num(x[k * SIDE_VECTORS + v])
         for j in range(height):
-            entry = pinned(splat(get(coefficient(f, first + j * step, k, backwards))))
+            entry = pinned_num(coefficient(f, first + j * step, k, backwards))
             for v in range(width):
-                rest[j][v] = multiply_subtract(entry, known[v], rest[j][v])
+                rest[j][v] = subtract_product(entry, known[v], rest[j][v])
     for j in range(height):
         for before in range(height):
             if before < j:
-                entry = splat(get(coefficient(f, first + j * step, first + before * step, backwards)))
+                entry = coefficient(f, first + j * step, first + before * step, backwards)
                 for v in range(width):
-                    rest[j][v] = multiply_subtract(entry, rest[before][v], rest[j][v])
-        entry = splat(get(element(f, first + j * step, first + j * step)))
+                    rest[j][v] = subtract_product(entry, rest[before][v], rest[j][v])
+        entry = coefficient(f, first + j * step, first + j * step, backwards)
         for v in range(width):
-            rest[j][v] = rest[j][v] / entry
+            rest[j][v] = over(rest[j][v], entry)
             x[(first + j * step) * SIDE_VECTORS + v] = rest[j][v]
 
 
-cdef inline const char* coefficient(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint transposed) noexcept nogil:
-    return element(f, k, i) if transposed else element(f, i, k)
+cdef inline const char* coefficient_at(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
+    return element(f, k, i) if adjoint else element(f, i, k)
 
 
-cdef inline void substitute_width(Factor f, vec* x, int width, bint backwards) noexcept nogil:
+cdef inline num coefficient(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
+    # Of L or of Lᴴ, in every lane.
+    cdef num entry = spread_element(f, coefficient_at(f, i, k, adjoint))
+    return conjugate(entry) if adjoint else entry
+
+
+cdef inline void substitute_width(Factor f, num* x, int width, bint backwards) noexcept nogil:
     cdef Py_ssize_t done = 0
-    while done < f.dim % SUMS_PER_VECTOR:  # the odd entries go first, where they have the fewest terms
+    while done < f.dim % SOLVED_ROWS:  # the odd entries go first, where they have the fewest terms
         substitute_entries(&f, x, width, done, 1, backwards)
         done += 1
     while done < f.dim:
-        substitute_entries(&f, x, width, done, SUMS_PER_VECTOR, backwards)
-        done += SUMS_PER_VECTOR
+        substitute_entries(&f, x, width, done, SOLVED_ROWS, backwards)
+        done += SOLVED_ROWS
 
 
-cdef inline void substitute_sides(const Factor* f, vec* x, int width, bint backwards) noexcept nogil:
-    # x ← L⁻¹ x or L⁻ᵀ x for one factor, with a right-hand side in each lane.
+cdef inline void substitute_sides(const Factor* f, num* x, int width, bint backwards) noexcept nogil:
+    # x ← L⁻¹ x or L⁻ᴴ x for one factor, with a right-hand side in each lane.
     cdef int v
     if width == SIDE_VECTORS:
         substitute_width(f[0], x, SIDE_VECTORS, backwards)

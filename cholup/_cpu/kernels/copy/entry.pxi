@@ -10,7 +10,7 @@ cdef void copy_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
     cdef Group group
     while start < stop:
         consecutive_group(&group, start, stop)
-        close_group(&job.target, &group, open_group(&job.source, &group, NULL, <vec*> scratch))
+        close_group(&job.target, &group, open_group(&job.source, &group, NULL, <num*> scratch))
         start += LANES
 
 
@@ -29,7 +29,7 @@ def copy(source, target):
     read_stack(&job.source, source)
     read_stack(&job.target, target)
     cdef Py_ssize_t count = job.source.batch.size, dim = job.source.first.dim
-    cdef double time = 5 + triangular(dim) * REAL_BYTES / 8.0
+    cdef double time = 5 + triangular(dim) * SCALAR_BYTES / 8.0
     if job.source.interleaved or job.target.interleaved or fills_lanes(count, dim, LARGEST_COPY_ACROSS):
         run(copy_lanes, &job, count, LANES, time, group_bytes(dim))
     else:

@@ -34,7 +34,7 @@ cdef inline int items_side_by_side(const Stack* stack, bint briefly) noexcept no
 def bank_lanes(Py_ssize_t items, Py_ssize_t dim):
     """How many items a bank of this shape should interleave."""
     cdef Py_ssize_t padding = -items & (LANES - 1)
-    cdef bint large = (items + padding) * triangular(dim) * REAL_BYTES > LARGE_BANK_BYTES
+    cdef bint large = (items + padding) * triangular(dim) * SCALAR_BYTES > LARGE_BANK_BYTES
     cdef bint wasteful = large and ITEMS_PER_IDLE_LANE * padding > items
     cdef Py_ssize_t largest = LARGEST_INTERLEAVED if items >= FEW_GROUPS * LANES else LARGEST_INTERLEAVED_FEW
     return LANES if fills_lanes(items, dim, largest) and not wasteful else 1

@@ -1,4 +1,4 @@
-# Vectors across items. A group is up to LANES items, one a lane; its triangle is a `vec` an element, column after
+# Vectors across items. A group is up to LANES items, one a lane; its triangle is a `num` an element, column after
 # column. A bank stores its groups so; those of a plain array are transposed, here into scratch and back.
 
 cdef struct Group:
@@ -8,7 +8,7 @@ cdef struct Group:
 
 
 cdef inline Py_ssize_t group_bytes(Py_ssize_t dim) noexcept nogil:
-    return (triangular(dim) + 1) * VECTOR_BYTES
+    return (triangular(dim) + 1) * NUM_BYTES
 
 
 cdef inline void consecutive_group(Group* group, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
@@ -55,7 +55,7 @@ cdef bint are_adjacent(char** rows) noexcept nogil:
     # As in a batch in Fortran order, which needs no transposing.
     cdef int r
     for r in range(1, LANES):
-        if rows[r] != rows[0] + r * REAL_BYTES:
+        if rows[r] != rows[0] + r * SCALAR_BYTES:
             return False
     return True
 
@@ -68,10 +68,18 @@ cdef inline vec gather_one(char** rows, Py_ssize_t at) noexcept nogil:
     return load(values)
 
 
-cdef inline void scatter_one(vec value, char** rows, Py_ssize_t at, int used) noexcept nogil:
+cdef inline num gather_num(char** rows, Py_ssize_t at) noexcept nogil:
+    cdef scalar values[LANES]
+    cdef int r
+    for r in range(LANES):
+        values[r] = get_scalar(rows[r] + at)
+    return load_num(values)
+
+
+cdef inline void scatter_num(num value, char** rows, Py_ssize_t at, int used) noexcept nogil:
     cdef int r
     for r in range(used):
-        put(rows[r] + at, lane(value, r))
+        put_scalar(rows[r] + at, lane_num(value, r))
 
 
 cdef inline bint are_consecutive(const Py_ssize_t* positions) noexcept nogil:
@@ -99,42 +107,42 @@ cdef struct Line:
     Py_ssize_t narrowing
 
 
-cdef inline vec* advance(Line* line) noexcept nogil:
-    cdef vec* here = <vec*> line.at
+cdef inline num* advance(Line* line) noexcept nogil:
+    cdef num* here = <num*> line.at
     line.at += line.gap
     line.gap -= line.narrowing
     return here
 
 
 cdef inline void gather_part(Line* line, char** rows, Py_ssize_t at, Py_ssize_t count, int at_most) noexcept nogil:
-    cdef vec values[TILE_WIDTH]
+    cdef num values[TILE_WIDTH]
     cdef int j
-    load_transposed(values, in_memory(rows), at, LANES, count, 0)
+    load_transposed_nums(values, in_memory(rows), at, LANES, count, 0)
     for j in range(at_most):  # a constant, so that unused shuffles are compiled away
         if j < count:
             advance(line)[0] = values[j]
 
 
 cdef inline void scatter_part(Line* line, char** rows, Py_ssize_t at, Py_ssize_t count, int used) noexcept nogil:
-    cdef vec values[TILE_WIDTH]
+    cdef num values[TILE_WIDTH]
     cdef int j
     for j in range(TILE_WIDTH):
-        values[j] = advance(line)[0] if j < count else splat(0)
-    store_transposed(values, in_memory(rows), at, used, count, 0)
+        values[j] = advance(line)[0] if j < count else zeros()
+    store_transposed_nums(values, in_memory(rows), at, used, count, 0)
 
 
 cdef inline void gather_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
     # `count` values of each row, from offset `at` on.
     cdef bint adjacent
-    if step != REAL_BYTES:
+    if step != SCALAR_BYTES:
         adjacent = are_adjacent(rows)
         while count:
-            advance(&line)[0] = load(rows[0] + at) if adjacent else gather_one(rows, at)
+            advance(&line)[0] = load_num(rows[0] + at) if adjacent else gather_num(rows, at)
             at, count = at + step, count - 1
     while count >= TILE_WIDTH:
         gather_part(&line, rows, at, TILE_WIDTH, TILE_WIDTH)
-        at, count = at + TILE_WIDTH * REAL_BYTES, count - TILE_WIDTH
-    if count > TILE_WIDTH // 2:
+        at, count = at + TILE_WIDTH * SCALAR_BYTES, count - TILE_WIDTH
+    if count > (0 if IS_COMPLEX else TILE_WIDTH // 2):
         gather_part(&line, rows, at, count, TILE_WIDTH - 1)
     elif count == TILE_WIDTH // 2 > 0:  # needs no masks
         gather_part(&line, rows, at, TILE_WIDTH // 2, TILE_WIDTH // 2)
@@ -145,17 +153,17 @@ cdef inline void gather_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t s
 cdef inline void scatter_line(Line line, char** rows, Py_ssize_t at, Py_ssize_t step, Py_ssize_t count,
                               int used) noexcept nogil:
     cdef bint adjacent
-    if step != REAL_BYTES:
+    if step != SCALAR_BYTES:
         adjacent = used == LANES and are_adjacent(rows)
         while count:
             if adjacent:
-                store(rows[0] + at, advance(&line)[0])
+                store_num(rows[0] + at, advance(&line)[0])
             else:
-                scatter_one(advance(&line)[0], rows, at, used)
+                scatter_num(advance(&line)[0], rows, at, used)
             at, count = at + step, count - 1
     while count >= TILE_WIDTH:
         scatter_part(&line, rows, at, TILE_WIDTH, used)
-        at, count = at + TILE_WIDTH * REAL_BYTES, count - TILE_WIDTH
+        at, count = at + TILE_WIDTH * SCALAR_BYTES, count - TILE_WIDTH
     if count > 0:
         scatter_part(&line, rows, at, count, used)
 
@@ -168,18 +176,18 @@ cdef struct Walk:
     Py_ssize_t count
 
 
-cdef inline Walk walk(const Factor* f, vec* triangle, Py_ssize_t n, bint by_rows) noexcept nogil:
+cdef inline Walk walk(const Factor* f, num* triangle, Py_ssize_t n, bint by_rows) noexcept nogil:
     if by_rows:
-        return Walk(Line(<char*> (triangle + n), (f.dim - 1) * VECTOR_BYTES, VECTOR_BYTES), n * f.down, f.across, n + 1)
-    return Walk(Line(<char*> (triangle + n * (f.dim + 1) - triangular(n)), VECTOR_BYTES, 0),
+        return Walk(Line(<char*> (triangle + n), (f.dim - 1) * NUM_BYTES, NUM_BYTES), n * f.down, f.across, n + 1)
+    return Walk(Line(<char*> (triangle + n * (f.dim + 1) - triangular(n)), NUM_BYTES, 0),
                 element(f, n, n) - f.data, f.down, f.dim - n)
 
 
-cdef inline vec* stored_triangle(const Stack* stack, const Group* group) noexcept nogil:
-    return <vec*> (stack.first.data + <Py_ssize_t> (<size_t> group.item[0] // LANES) * stack.axes.stride[0])
+cdef inline num* stored_triangle(const Stack* stack, const Group* group) noexcept nogil:
+    return <num*> (stack.first.data + <Py_ssize_t> (<size_t> group.item[0] // LANES) * stack.axes.stride[0])
 
 
-cdef inline void gather_triangle(vec* triangle, Factor f, char** rows, bint by_rows, const char* ahead,
+cdef inline void gather_triangle(num* triangle, Factor f, char** rows, bint by_rows, const char* ahead,
                                  Py_ssize_t ahead_lines) noexcept nogil:
     cdef Py_ssize_t n, _
     cdef Walk w
@@ -191,7 +199,7 @@ cdef inline void gather_triangle(vec* triangle, Factor f, char** rows, bint by_r
         gather_line(w.line, rows, w.at, w.step, w.count)
 
 
-cdef inline void scatter_triangle(vec* triangle, Factor f, char** rows, bint by_rows, int used) noexcept nogil:
+cdef inline void scatter_triangle(num* triangle, Factor f, char** rows, bint by_rows, int used) noexcept nogil:
     cdef Py_ssize_t n
     cdef Walk w
     for n in range(f.dim):
@@ -199,7 +207,7 @@ cdef inline void scatter_triangle(vec* triangle, Factor f, char** rows, bint by_
         scatter_line(w.line, rows, w.at, w.step, w.count, used)
 
 
-cdef vec* open_group(const Stack* stack, const Group* group, const Group* upcoming, vec* scratch) noexcept nogil:
+cdef num* open_group(const Stack* stack, const Group* group, const Group* upcoming, num* scratch) noexcept nogil:
     # The group's triangle, in `scratch` unless it is stored as one.
     cdef char* rows[LANES]
     cdef const Factor* f = &stack.first
@@ -209,8 +217,8 @@ cdef vec* open_group(const Stack* stack, const Group* group, const Group* upcomi
         return stored_triangle(stack, group)
     find_rows(rows, f.data, &stack.axes, group.item)
     if upcoming != NULL:  # the far half of the group; the caller's first sweep takes the near half
-        ahead = f.data + offset(&stack.axes, upcoming.item[0]) + triangular(f.dim) * VECTOR_BYTES
-        ahead_lines = f.dim * VECTOR_BYTES // (2 * CACHE_LINE)
+        ahead = f.data + offset(&stack.axes, upcoming.item[0]) + triangular(f.dim) * NUM_BYTES
+        ahead_lines = f.dim * NUM_BYTES // (2 * CACHE_LINE)
     if rows_first(f):
         gather_triangle(scratch, f[0], rows, True, ahead, ahead_lines)
     else:
@@ -218,13 +226,13 @@ cdef vec* open_group(const Stack* stack, const Group* group, const Group* upcomi
     return scratch
 
 
-cdef void close_group(const Stack* stack, const Group* group, vec* triangle) noexcept nogil:
+cdef void close_group(const Stack* stack, const Group* group, num* triangle) noexcept nogil:
     # Makes `triangle` the value of the group's items.
     cdef char* rows[LANES]
     cdef const Factor* f = &stack.first
     if stack.interleaved:
         if triangle != stored_triangle(stack, group):
-            memcpy(stored_triangle(stack, group), triangle, triangular(f.dim) * VECTOR_BYTES)
+            memcpy(stored_triangle(stack, group), triangle, triangular(f.dim) * NUM_BYTES)
         return
     find_rows(rows, f.data, &stack.axes, group.item)
     if group.used < LANES:

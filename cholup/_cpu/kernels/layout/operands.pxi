@@ -122,6 +122,11 @@ cdef inline char* element(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept 
     return f.data + i * f.down + k * f.across - f.shrink * triangular(k)
 
 
+cdef inline num spread_element(const Factor* f, const char* at) noexcept nogil:
+    # In every lane. A bank's imaginary parts lie half way to the next element, whether or not items are interleaved.
+    return splat_num(scalar_from(get(at), get(at + (f.down // 2 if f.shrink else REAL_BYTES)) if IS_COMPLEX else 0))
+
+
 cdef inline bint rows_first(const Factor* f) noexcept nogil:
     # Whether memory is better walked row after row than column after column.
     return f.shrink == 0 and llabs(f.across) < llabs(f.down)
@@ -153,7 +158,7 @@ cdef int read_stack(Stack* stack, object factors) except -1:
             stack.batch.shape[axis] = shape[axis]
             stack.batch.size *= stack.batch.shape[axis]
         stack.first.dim = factors.dim
-        stack.first.down = stack.first.shrink = cnp.PyArray_DIM(array, 2) * REAL_BYTES
+        stack.first.down = stack.first.shrink = cnp.PyArray_DIM(array, 2) * SCALAR_BYTES
         stack.first.across = stack.first.dim * stack.first.down
         stack.axes.count, stack.axes.stride[0] = 1, cnp.PyArray_STRIDE(array, 0)
         stack.interleaved = cnp.PyArray_DIM(array, 2) > 1

@@ -21,11 +21,11 @@ cdef inline Patch patch_of(const Factor* f, Py_ssize_t first, Py_ssize_t stop) n
     cdef Access access = access_of(f)
     cdef Py_ssize_t stride = f.down if access == BY_ROWS else f.across
     cdef char* start = element(f, first, 0 if access == BY_ROWS else first)
-    cdef Py_ssize_t length = (stop if access == BY_ROWS else f.dim - first) * REAL_BYTES
+    cdef Py_ssize_t length = (stop if access == BY_ROWS else f.dim - first) * SCALAR_BYTES
     if access == CAREFULLY or first >= stop:
         return Patch(0, 0, 0, 0)
     if f.shrink or 0 <= stride - length < SHORTEST_SKIP_BYTES:  # too little to skip
-        length = element(f, stop - 1 if access == BY_ROWS else f.dim - 1, stop - 1) + REAL_BYTES - start
+        length = element(f, stop - 1 if access == BY_ROWS else f.dim - 1, stop - 1) + SCALAR_BYTES - start
         return Patch(start - f.data, length, 1, 0)
     return Patch(start - f.data, length, stop - first, stride)
 

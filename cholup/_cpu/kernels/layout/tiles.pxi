@@ -12,13 +12,13 @@ cdef enum Access:
 
 
 cdef inline Access access_of(const Factor* f) noexcept nogil:
-    if f.down == REAL_BYTES:
+    if f.down == SCALAR_BYTES:
         return BY_COLUMNS
-    return BY_ROWS if f.across == REAL_BYTES and f.shrink == 0 else CAREFULLY
+    return BY_ROWS if f.across == SCALAR_BYTES and f.shrink == 0 else CAREFULLY
 
 
 cdef inline bint exceeds_cache(const Factor* f) noexcept nogil:
-    return triangular(f.dim) * REAL_BYTES > PREFETCHED_BYTES
+    return triangular(f.dim) * SCALAR_BYTES > PREFETCHED_BYTES
 
 
 cdef inline void look_ahead(Factor* f, const char* upcoming) noexcept nogil:
@@ -32,9 +32,9 @@ cdef inline void look_ahead(Factor* f, const char* upcoming) noexcept nogil:
 
 cdef inline void prefetch_rows(char* row, const Factor* f, Py_ssize_t k) noexcept nogil:
     # The tiles of a cache line share its rows out.
-    cdef int _, share = LANES * TILE_WIDTH * REAL_BYTES // CACHE_LINE
-    cdef char* first = row + f.ahead + (k * REAL_BYTES | (CACHE_LINE - 1))
-    first += (k * REAL_BYTES & (CACHE_LINE - 1)) * LANES // CACHE_LINE * f.down
+    cdef int _, share = LANES * TILE_WIDTH * SCALAR_BYTES // CACHE_LINE
+    cdef char* first = row + f.ahead + (k * SCALAR_BYTES | (CACHE_LINE - 1))
+    first += (k * SCALAR_BYTES & (CACHE_LINE - 1)) * LANES // CACHE_LINE * f.down
     for _ in range(max(share, 1)):
         prefetch_far(first)
         first = opaque(first + f.down)
@@ -61,26 +61,26 @@ cdef inline unsigned inside_triangle(const Factor* f, Py_ssize_t block, Py_ssize
     return first_lanes(f.dim - block * LANES) & ~first_lanes(k - block * LANES)
 
 
-cdef inline vec load_strided(const char* first, Py_ssize_t step, unsigned lanes) noexcept nogil:
-    cdef real values[LANES]
+cdef inline num load_strided(const char* first, Py_ssize_t step, unsigned lanes) noexcept nogil:
+    cdef scalar values[LANES]
     cdef int r
-    if step == REAL_BYTES:
-        return load(first) if lanes == ALL_LANES else load_some(first, lanes)
+    if step == SCALAR_BYTES:
+        return load_num(first) if lanes == ALL_LANES else load_some_nums(first, lanes)
     for r in range(LANES):
-        values[r] = get(first + r * step) if lanes >> r & 1 else 0
-    return load(values)
+        values[r] = get_scalar(first + r * step) if lanes >> r & 1 else 0
+    return load_num(values)
 
 
-cdef inline void store_strided(char* first, Py_ssize_t step, vec value, unsigned lanes) noexcept nogil:
+cdef inline void store_strided(char* first, Py_ssize_t step, num value, unsigned lanes) noexcept nogil:
     cdef int r
-    if step != REAL_BYTES:
+    if step != SCALAR_BYTES:
         for r in range(LANES):
             if lanes >> r & 1:
-                put(first + r * step, lane(value, r))
+                put_scalar(first + r * step, lane_num(value, r))
     elif lanes == ALL_LANES:
-        store(first, value)
+        store_num(first, value)
     else:
-        store_some(first, value, lanes)
+        store_some_nums(first, value, lanes)
 
 
 cdef inline Line columns_from(const Factor* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
@@ -92,64 +92,64 @@ cdef inline char* next_column(Line* columns) noexcept nogil:
     return <char*> advance(columns)
 
 
-cdef inline void move_columns(vec* tile, Factor f, Py_ssize_t block, Py_ssize_t k, bint storing) noexcept nogil:
+cdef inline void move_columns(num* tile, Factor f, Py_ssize_t block, Py_ssize_t k, bint storing) noexcept nogil:
     cdef Line columns = columns_from(&f, block, k)
     cdef unsigned lanes = inside_triangle(&f, block, k), leaving = (k >= block * LANES) << (k & (LANES - 1))
     cdef int j
     for j in range(TILE_WIDTH):
         if storing:
-            store_some(next_column(&columns), tile[j], lanes)
+            store_some_nums(next_column(&columns), tile[j], lanes)
         else:
             if f.ahead:
-                prefetch_far(columns.at + f.ahead + (VECTOR_BYTES - 1))
-            tile[j] = load_some(next_column(&columns), lanes)
+                prefetch_far(columns.at + f.ahead + (NUM_BYTES - 1))
+            tile[j] = load_some_nums(next_column(&columns), lanes)
         lanes &= ~(leaving << j)
 
 
-cdef void load_carefully(vec* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+cdef void load_carefully(num* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     cdef Factor f = factor[0]
     cdef char* rows[LANES]
     cdef Py_ssize_t i = block * LANES
     cdef unsigned lanes = inside_triangle(&f, block, k), leaving = (k >= i) << (k & (LANES - 1))
     cdef int j
-    if f.down == REAL_BYTES:
+    if f.down == SCALAR_BYTES:
         move_columns(tile, f, block, k, False)
     elif access_of(&f) == BY_ROWS:
         block_rows(rows, &f, block)
         prefetch_rows(rows[0], &f, k)
         if i + LANES <= f.dim and k + TILE_WIDTH <= f.dim:
-            load_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
+            load_transposed_nums(tile, rows, k * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
         else:
-            load_transposed(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES),
-                            min(f.dim - k, <Py_ssize_t> TILE_WIDTH), 0)
+            load_transposed_nums(tile, rows, k * SCALAR_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES),
+                                 min(f.dim - k, <Py_ssize_t> TILE_WIDTH), 0)
         for j in range(TILE_WIDTH):  # drop the other triangle
-            tile[j], lanes = choose(mask_of(lanes), tile[j], splat(0)), lanes & ~(leaving << j)
+            tile[j], lanes = zeros_outside(mask_of(lanes), tile[j]), lanes & ~(leaving << j)
     else:
         for j in range(TILE_WIDTH):
             tile[j] = load_strided(element(&f, i, k + j), f.down, inside_triangle(&f, block, k + j))
 
 
-cdef void store_carefully(const vec* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+cdef void store_carefully(const num* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     cdef Factor f = factor[0]
     cdef char* rows[LANES]
     cdef Py_ssize_t i = block * LANES
     cdef int j
-    if f.down == REAL_BYTES:
-        move_columns(<vec*> tile, f, block, k, True)
+    if f.down == SCALAR_BYTES:
+        move_columns(<num*> tile, f, block, k, True)
     elif access_of(&f) == BY_ROWS:
         block_rows(rows, &f, block)
         if i + LANES <= f.dim and k == i:
-            store_transposed(tile, rows, k * REAL_BYTES, LANES, 1, 1)
+            store_transposed_nums(tile, rows, k * SCALAR_BYTES, LANES, 1, 1)
         elif i + LANES <= f.dim and k == i + TILE_WIDTH:
-            store_transposed(tile, rows, k * REAL_BYTES, LANES, 1 - TILE_WIDTH, 1)
+            store_transposed_nums(tile, rows, k * SCALAR_BYTES, LANES, 1 - TILE_WIDTH, 1)
         else:
-            store_transposed(tile, rows, k * REAL_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES), i - k + 1, 1)
+            store_transposed_nums(tile, rows, k * SCALAR_BYTES, <int> min(f.dim - i, <Py_ssize_t> LANES), i - k + 1, 1)
     else:
         for j in range(TILE_WIDTH):
             store_strided(element(&f, i, k + j), f.down, tile[j], inside_triangle(&f, block, k + j))
 
 
-cdef inline void move_diagonal_tile(vec* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void move_diagonal_tile(num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                                     bint storing) noexcept nogil:
     # The next pivot waits for this, so contiguous columns save the call.
     if access_of(f) == BY_COLUMNS:
@@ -160,35 +160,35 @@ cdef inline void move_diagonal_tile(vec* tile, const Factor* f, Py_ssize_t block
         load_carefully(tile, f, block, k)
 
 
-cdef inline void load_tile(vec* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil:
+cdef inline void load_tile(num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil:
     cdef char* rows[LANES]
     cdef Line columns = columns_from(f, block, k)
     cdef int j
     if access == BY_COLUMNS:
         for j in range(TILE_WIDTH):
             if f.ahead:
-                prefetch_far(columns.at + f.ahead + (VECTOR_BYTES - 1))
-            tile[j] = pinned(load(next_column(&columns)))
+                prefetch_far(columns.at + f.ahead + (NUM_BYTES - 1))
+            tile[j] = pinned_num(load_num(next_column(&columns)))
     elif access == BY_ROWS:
         block_rows(rows, f, block)
         if f.ahead:
             prefetch_rows(rows[0], f, k)
-        load_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
+        load_transposed_nums(tile, rows, k * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
     else:
         load_carefully(tile, f, block, k)
 
 
-cdef inline void store_tile(const vec* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void store_tile(const num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                             Access access) noexcept nogil:
     cdef char* rows[LANES]
     cdef Line columns = columns_from(f, block, k)
     cdef int j
     if access == BY_COLUMNS:
         for j in range(TILE_WIDTH):
-            store(next_column(&columns), tile[j])
+            store_num(next_column(&columns), tile[j])
     elif access == BY_ROWS:
         block_rows(rows, f, block)
-        store_transposed(tile, rows, k * REAL_BYTES, LANES, TILE_WIDTH, 0)
+        store_transposed_nums(tile, rows, k * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
     else:
         store_carefully(tile, f, block, k)
 
@@ -201,19 +201,19 @@ cdef inline Py_ssize_t tiles_in_block(const Factor* f, Py_ssize_t block) noexcep
     return ceil_div(min((block + 1) * LANES, f.dim), TILE_WIDTH)
 
 
-cdef inline vec load_block(const char* x, Py_ssize_t step, Py_ssize_t dim, Py_ssize_t block) noexcept nogil:
+cdef inline num load_block(const char* x, Py_ssize_t step, Py_ssize_t dim, Py_ssize_t block) noexcept nogil:
     # One block of a vector, padded with zeros.
     return load_strided(x + block * LANES * step, step, first_lanes(dim - block * LANES))
 
 
-cdef void load_vector(vec* x, const char* first, Py_ssize_t step, Py_ssize_t dim) noexcept nogil:
+cdef void load_vector(num* x, const char* first, Py_ssize_t step, Py_ssize_t dim) noexcept nogil:
     cdef Py_ssize_t block
     for block in range(blocks_in(dim)):
         x[block] = load_block(first, step, dim, block)
 
 
 cdef bint factor_is_finite(const Factor* f) noexcept nogil:
-    cdef vec tile[TILE_WIDTH]
+    cdef num tile[TILE_WIDTH]
     cdef Py_ssize_t block, t
     for block in range(blocks_in(f.dim)):
         for t in range(tiles_in_block(f, block)):
@@ -224,14 +224,14 @@ cdef bint factor_is_finite(const Factor* f) noexcept nogil:
 
 
 cdef void copy_factor(const Factor* source, const Factor* target) noexcept nogil:
-    cdef vec tile[TILE_WIDTH]
+    cdef num tile[TILE_WIDTH]
     cdef Py_ssize_t block, t, k
     if access_of(source) == access_of(target) == BY_COLUMNS:
         for k in range(source.dim):
-            memcpy(element(target, k, k), element(source, k, k), (source.dim - k) * REAL_BYTES)
+            memcpy(element(target, k, k), element(source, k, k), (source.dim - k) * SCALAR_BYTES)
     elif access_of(source) == access_of(target) == BY_ROWS:
         for k in range(source.dim):
-            memcpy(element(target, k, 0), element(source, k, 0), (k + 1) * REAL_BYTES)
+            memcpy(element(target, k, 0), element(source, k, 0), (k + 1) * SCALAR_BYTES)
     else:
         for block in range(blocks_in(source.dim)):
             for t in range(tiles_in_block(source, block)):
@@ -269,3 +269,14 @@ cdef inline void sweep_along(Visit visit, void* state, const Factor* factor, Py_
     else:
         for t in range(count):
             visit(state, factor, block, (count - 1 - t if backwards else t) * TILE_WIDTH, CAREFULLY)
+
+
+cdef inline void load_across(num* x, char** vectors, Py_ssize_t k, int count) noexcept nogil:
+    # Entries from k on, within one block, of a vector in blocks for each lane. `count` is at most TILE_WIDTH.
+    cdef vec values[TILE_WIDTH]
+    cdef int j, n
+    for n in range(PARTS):
+        load_transposed(values, in_memory(vectors), (k + (k & -LANES) * IS_COMPLEX + n * LANES) * REAL_BYTES, LANES,
+                        count, 0)
+        for j in range(count):
+            (<vec*> (x + j))[n] = values[j]

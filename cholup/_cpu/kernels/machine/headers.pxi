@@ -55,6 +55,64 @@ cdef extern from "machine/transpose.h" nogil:
     vec quotient(vec a, vec b, vec inverse)
 
 
+# A `num` takes no operator, whatever Cython thinks: C refuses one in a complex build. A `scalar` takes them all,
+# but keep its arithmetic out of conditional expressions, whose temporary Cython may make real. -Wconversion shows that.
+cdef extern from "machine/numbers.h" nogil:
+    ctypedef double scalar
+    ctypedef double num
+    enum:
+        IS_COMPLEX
+        PARTS  # reals in a scalar
+        SCALAR_BYTES
+        NUM_BYTES
+
+    scalar get_scalar(const void* address)
+    void put_scalar(void* address, scalar x)
+    scalar scalar_from(real re, real im)
+    scalar scalar_conjugate(scalar x)
+    real scalar_square(scalar x)
+    real scalar_modulus(scalar x)
+    scalar entry_in(const num* x, Py_ssize_t i)  # counting through the lanes of x[0], then of x[1], …
+    void set_entry(num* x, Py_ssize_t i, scalar value)
+
+    # As for a `vec`. Memory holds adjacent scalars, but at the address that `replace_num` takes.
+    num load_num(const void* address)
+    void store_num(void* address, num a)
+    num load_some_nums(const char* address, unsigned bits)
+    void store_some_nums(char* address, num a, unsigned bits)
+    void load_transposed_nums(num* a, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
+    void store_transposed_nums(const num* a, char** rows, Py_ssize_t offset, int used, Py_ssize_t count, int growth)
+    void replace_num(num* address, lanemask m, num a, num old)
+    num pinned_num(num a)
+    scalar lane_num(num a, int i)
+    num splat_num(scalar x)
+    num spread_num(num a, int i)
+    num permute_num(num a, const lane_number* numbers)
+    num choose_num(lanemask m, num yes, num no)
+    num quotient_num(num a, vec b, vec inverse)
+    vec watch_num(vec probe, num a)
+
+    num as_num(vec v)
+    vec real_part(num a)
+    num conjugate(num a)
+    num plus(num a, num b)
+    num minus(num a, num b)
+    num negated(num a)
+    num times(num a, num b)
+    num over(num a, num b)
+    num scaled(num a, vec s)
+    num divided(num a, vec s)
+    num add_scaled(vec s, num a, num c)  # c + s·a
+    num add_product(num a, num b, num c)  # c + a·b
+    num subtract_product(num a, num b, num c)  # c − a·b
+    vec square(num a)  # |a|²
+    vec add_square(num a, vec c)
+    vec subtract_square(num a, vec c)
+    vec rough_size(num a)  # the sum of the parts' magnitudes
+    num unphased(num a, vec s)  # of size s, and such that its product with a is real and not negative
+    num lane_total(num a)  # in every lane
+
+
 cdef extern from "machine/platform.h" nogil:
     const int OPENMP_VERSION
     const char* OPENMP_RUNTIME

@@ -47,19 +47,20 @@ cdef enum:
 
 # Rank 1.
 cdef enum:
-    UPDATE_GROUPS = 4  # interleaved groups side by side: the wait for a square root, against registers
+    UPDATE_GROUPS = 4 // PARTS  # interleaved groups side by side: the wait for a square root, against registers
     UPDATE_GROUPS_BYTES = 70_000  # of their triangles together, against the caches
     ROUND_BYTES = 200_000  # of a round of tiles, so that it and the next, which is prefetched, fit L2
-    TURNED_COLUMNS = TILE_WIDTH - TILE_WIDTH // 8 * 4  # of a tile; four at most, to fit their rotations in registers
+    # Of a tile; four at most, or two if complex, to fit their rotations in registers.
+    TURNED_COLUMNS = (TILE_WIDTH - TILE_WIDTH // 8 * 4 + IS_COMPLEX) // PARTS
 
 # Rank k.
 cdef enum:
-    FOLDED_ROWS = 8  # samples that one reflection folds in, in lanes, against registers
+    FOLDED_ROWS = 8 // PARTS  # samples that one reflection folds in, in lanes, against registers
     PAIR_BYTES = 16_384  # of L1, in which two sets of such samples must fit to share a sweep
     PREFETCHED_GROUP_BYTES = 300_000  # of a group's samples; more are long runs, which the hardware follows
     SWEEP_ROWS = 64  # samples that one sweep folds in, in tiles: passes over the factor, against scratch
     PANEL_WIDTH = SUMS_PER_VECTOR - SUMS_PER_VECTOR // 8 * 4  # columns; four at most, for a short triangular solve
-    PANEL_BLOCKS = 3 + SUMS_PER_VECTOR // 8  # blocks of rows that a panel meets at once, as registers allow
+    PANEL_BLOCKS = (3 + SUMS_PER_VECTOR // 8) // PARTS  # blocks of rows that a panel meets at once, as registers allow
     BUFFERED_COLUMNS = 32  # several cache lines of a row, in case the rows compete for a set of L1
     SHARED_COLUMNS = 96  # columns whose reflections go down together, against the times that threads meet
     NEXT_FACTOR_BYTES = 400_000  # of a triangle, up to which L2 holds the next one too
@@ -68,8 +69,9 @@ cdef enum:
 cdef enum:
     SOLVE_GROUPS = 4  # groups side by side, against the wait for a division
     SOLVE_GROUPS_BYTES = 20_000  # of their triangles together, against L1
-    SOLVED_COLUMNS = 4  # columns of a group that one sweep of x takes, against registers
-    SIDE_VECTORS = 3  # vectors of right-hand sides at a time, as registers allow
+    SOLVED_COLUMNS = 4 // PARTS  # columns of a group that one sweep of x takes, against registers
+    SIDE_VECTORS = 3 - IS_COMPLEX  # vectors of right-hand sides at a time, as registers allow
+    SOLVED_ROWS = SUMS_PER_VECTOR - SUMS_PER_VECTOR // 2 * IS_COMPLEX  # entries of each at a time, likewise
 
 # Models.
 cdef enum:

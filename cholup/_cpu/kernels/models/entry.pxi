@@ -27,7 +27,7 @@ cdef cnp.ndarray new_table(Py_ssize_t rows, Py_ssize_t length, int type_number):
 
 cdef double step_time(const Design* d) noexcept:
     # Rough nanoseconds an item.
-    return (30 + d.width * 15 + triangular(d.width) * (1.0 if d.across else 1.5 / LANES)) / pitch_of(d) * (
+    return (30 + d.width * 15 + triangle_size(d) * (1.0 if d.across else 1.5 / LANES)) / pitch_of(d) * (
         2 if d.ridged or d.window else 1)
 
 
@@ -85,7 +85,7 @@ cdef class Engine:
         cdef Design* d = &self.store.design
         d.regression, d.across, d.reliability = design.regression, cnp.PyArray_DIM(records, 2) > 1, design.reliability
         d.dim, d.width, d.targets = design.dim, design.width, design.width - design.dim
-        d.single, d.forgetting, d.rcond = design.dtype.itemsize == 4, design.forgetting, design.rcond
+        d.single, d.forgetting, d.rcond = design.dtype.itemsize == 4 * PARTS, design.forgetting, design.rcond
         d.forgets, d.fade, d.has_ridge = d.forgetting < 1, sqrt(d.forgetting), ridge.any()
         d.size, d.vectors = cnp.PyArray_DIM(records, 1), starts["heard" if d.regression else "mean"]
         d.triangle, d.ridged = starts["triangles"], starts.get("ridged", 0)
@@ -185,7 +185,7 @@ cdef class Engine:
         if d.window and self.store.totals == NULL:
             self.store.totals = self.table(d.size)
         if job.solves and self.store.heads == NULL:
-            self.store.bodies = self.table(body_size(d) + triangular(d.width))
+            self.store.bodies = self.table(body_size(d) + triangle_size(d))
             self.store.bases = self.table(basis_size(d))
             self.store.heads = self.table(head_size(d))
         job.items, job.indexed, job.remembers = <Py_ssize_t*> data_of(items), items is not None, True

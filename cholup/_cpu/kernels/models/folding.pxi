@@ -6,33 +6,33 @@ cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fad
     # Both start at the pivot's row.
     cdef Rotation rotation
     cdef lanemask live = mask_of(lanes)
-    cdef vec rest, entry = value_at(column, 0, across)
+    cdef num rest, entry = number_at(column, 0, across)
     cdef Py_ssize_t i
-    set_at(column, 0, absorb(&rotation, entry, value_at(x, 0, across), fade, live), lanes, across)
+    set_number(column, 0, absorb(&rotation, entry, number_at(x, 0, across), fade, live), lanes, across)
     if across:
         prefetch_far(<char*> column + ahead)
         for i in range(1, height):
-            prefetch_far(<char*> (<vec*> column + i) + ahead)
-            entry, rest = pinned((<vec*> column)[i]), pinned((<vec*> x)[i])
-            replace(<vec*> column + i, live, turn(&rotation, entry, &rest), entry)
-            (<vec*> x)[i] = rest
+            prefetch_far(<char*> (<num*> column + i) + ahead)
+            entry, rest = pinned_num((<num*> column)[i]), pinned_num((<num*> x)[i])
+            replace_num(<num*> column + i, live, turn(&rotation, entry, &rest), entry)
+            (<num*> x)[i] = rest
         return
     i = 1
     while i + LANES <= height:
-        rest = pinned(load(x + i))
-        store(column + i, turn(&rotation, pinned(load(column + i)), &rest))
-        store(x + i, rest)
+        rest = pinned_num(load_num(x + PARTS * i))
+        store_num(column + PARTS * i, turn(&rotation, pinned_num(load_num(column + PARTS * i)), &rest))
+        store_num(x + PARTS * i, rest)
         i += LANES
     if i < height:
-        lanes = first_lanes(height - i)
-        rest = load_some(<char*> (x + i), lanes)
-        store_some(<char*> (column + i), turn(&rotation, load_some(<char*> (column + i), lanes), &rest), lanes)
-        store_some(<char*> (x + i), rest, lanes)
+        lanes, column, x = first_lanes(height - i), column + PARTS * i, x + PARTS * i
+        rest = load_some_nums(<char*> x, lanes)
+        store_some_nums(<char*> column, turn(&rotation, load_some_nums(<char*> column, lanes), &rest), lanes)
+        store_some_nums(<char*> x, rest, lanes)
 
 
 cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) noexcept nogil:
     # Each row keeps a column behind the one before it in its triangle, so that they wait for their roots together.
-    cdef Py_ssize_t time, k, pitch = LANES if across else 1, ahead = stage.ahead
+    cdef Py_ssize_t time, k, pitch = PARTS * (LANES if across else 1), ahead = stage.ahead
     cdef int m, count = stage.count
     cdef const Staged* row
     for time in range(width + stage.rows[count - 1].delay):
@@ -44,59 +44,61 @@ cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) n
                               row.lanes, ahead, across)
 
 
-cdef inline bint absorb_together(Rotation* rotations, real* pivot, real** rows, const real* fades,
+cdef inline bint absorb_together(Rotation* rotations, real* pivot, scalar** rows, const real* fades,
                                  Py_ssize_t k) noexcept nogil:
     # The rotations of STAGED_ROWS rows into one pivot, a lane each: its lengths on the way need no root to follow each
     # other. Returns False, having done nothing, if any is not safe to square.
-    cdef vec b = splat(0), fade = splat(1), squares = splat(1), before = splat(1), inverse
+    cdef num b = zeros()
+    cdef vec fade = splat(1), squares = splat(1), before = splat(1), inverse
     cdef real total = pivot[0] * pivot[0]
     cdef Rotation found
     cdef int r
     cdef int m
     for m in range(STAGED_ROWS):
         before = choose(mask_of(1 << m), splat(total), before)
-        total = total * (fades[m] * fades[m]) + rows[m][k] * rows[m][k]
-        b, fade = choose(mask_of(1 << m), splat(rows[m][k]), b), choose(mask_of(1 << m), splat(fades[m]), fade)
+        total = total * (fades[m] * fades[m]) + scalar_square(rows[m][k])
+        b = choose_num(mask_of(1 << m), splat_num(rows[m][k]), b)
+        fade = choose(mask_of(1 << m), splat(fades[m]), fade)
         squares = choose(mask_of(1 << m), splat(total), squares)
     if rarely(not (is_safe(squares) and is_safe(before))):
         return False
     before = choose(mask_of(1), splat(pivot[0]), root_and_inverse(before, &inverse))
-    pivot[0] = lane(rotation_from(&found, before * fade, b, squares, fade), min(STAGED_ROWS, LANES) - 1)
+    pivot[0] = lane(rotation_from(&found, as_num(before * fade), b, squares, fade), min(STAGED_ROWS, LANES) - 1)
     for m in range(STAGED_ROWS):
         r = m & (LANES - 1)
-        rotations[m] = Rotation(spread(found.keep, r), spread(found.take, r), spread(found.hold, r),
-                                spread(found.give, r))
+        rotations[m] = Rotation(spread_num(found.keep, r), spread_num(found.take, r), spread_num(found.hold, r),
+                                spread_num(found.give, r))
     return True
 
 
-cdef inline void turn_rows(const Rotation* rotations, real* column, real** rows, Py_ssize_t i,
+cdef inline void turn_rows(const Rotation* rotations, scalar* column, scalar** rows, Py_ssize_t i,
                            unsigned lanes) noexcept nogil:
-    cdef vec rest, entry = load_strided(<char*> (column + i), REAL_BYTES, lanes)
+    cdef num rest, entry = load_strided(<char*> (column + i), SCALAR_BYTES, lanes)
     cdef int m
     for m in range(STAGED_ROWS):
-        rest = pinned(load(rows[m] + i)) if lanes == ALL_LANES else only(lanes, load(rows[m] + i))
+        rest = pinned_num(load_num(rows[m] + i)) if lanes == ALL_LANES else only_num(lanes, load_num(rows[m] + i))
         entry = turn(&rotations[m], entry, &rest)
-        store(rows[m] + i, rest)
-    store_some(<char*> (column + i), entry, lanes)
+        store_num(rows[m] + i, rest)
+    store_some_nums(<char*> (column + i), entry, lanes)
 
 
 cdef void sweep_together(const Staged* staged, int gap, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
     # Every gap-th of the staged rows, which share one wide triangle and are zero before entry `first`. Each column is
     # read once for them all.
     cdef Rotation rotations[STAGED_ROWS]
-    cdef real* rows[STAGED_ROWS]
+    cdef scalar* rows[STAGED_ROWS]
     cdef real fades[STAGED_ROWS]
-    cdef real* column
+    cdef scalar* column
     cdef Py_ssize_t i, k
     cdef int m
     for m in range(STAGED_ROWS):
-        rows[m], fades[m] = <real*> staged[m * gap].x, lane(staged[m * gap].fade, 0)
+        rows[m], fades[m] = <scalar*> staged[m * gap].x, lane(staged[m * gap].fade, 0)
     for k in range(first, width):
-        column = staged.triangle + pivot_at(width, k) - k
-        if not absorb_together(rotations, column + k, rows, fades, k):
+        column = <scalar*> staged.triangle + pivot_at(width, k) - k
+        if not absorb_together(rotations, <real*> (column + k), rows, fades, k):
             for m in range(STAGED_ROWS):
-                column[k] = lane(absorb(&rotations[m], splat(column[k]), splat(rows[m][k]), splat(fades[m]),
-                                        mask_of(ALL_LANES)), 0)
+                column[k] = lane_num(absorb(&rotations[m], splat_num(column[k]), splat_num(rows[m][k]), splat(fades[m]),
+                                            mask_of(ALL_LANES)), 0)
         i = (k + 1) & -LANES
         if i < width:
             turn_rows(rotations, column, rows, i, first_lanes(width - i) & ~first_lanes(k + 1 - i))
@@ -124,7 +126,7 @@ cdef void drain(const Design* d, Stage* stage) noexcept nogil:
     stage.count = stage.depth = 0
 
 
-cdef inline vec* next_row(const Design* d, const Stage* stage) noexcept nogil:
+cdef inline num* next_row(const Design* d, const Stage* stage) noexcept nogil:
     return stage.room + stage.count * d.width
 
 
@@ -133,14 +135,14 @@ cdef inline void stage_row(const Design* d, Stage* stage, real* triangle, vec fa
     cdef Staged* row = &stage.rows[stage.count]
     row.triangle, row.x, row.fade, row.lanes, row.delay = triangle, next_row(d, stage), fade, lanes, stage.depth
     if not d.across:
-        pack(row.x, row.x, d.width)
+        pack(row.x, row.x, d.width, True)
     stage.count += 1
 
 
 cdef inline void sweep_columns(real* triangle, real* columns, Py_ssize_t width, Py_ssize_t first, Py_ssize_t count,
                                unsigned lanes, bint across) noexcept nogil:
     # Column m is a row that starts at entry m. All of them move on by one entry at a time, the shortest in front.
-    cdef Py_ssize_t time, m, pitch = LANES if across else 1
+    cdef Py_ssize_t time, m, pitch = PARTS * (LANES if across else 1)
     for time in range(width - first):
         for m in range(first, min(count, width - time)):
             rotate_column(triangle + pivot_at(width, m + time) * pitch, columns + (pivot_at(width, m) + time) * pitch,
@@ -158,9 +160,9 @@ cdef void fold_columns(const Design* d, real* triangle, Py_ssize_t count, unsign
     while goes_together(d) and first + STAGED_ROWS <= count and d.width - first > 2 * LANES:
         for m in range(STAGED_ROWS):
             rows[m].triangle, rows[m].x, rows[m].fade = triangle, room.stage.room + m * d.width, splat(1)
-            memset(rows[m].x, 0, blocks_in(d.width) * VECTOR_BYTES)
-            copy_elements(d, <real*> rows[m].x + first + m, room.columns + pivot_at(d.width, first + m),
-                          d.width - first - m)
+            memset(rows[m].x, 0, blocks_in(d.width) * NUM_BYTES)
+            memcpy(<scalar*> rows[m].x + first + m, <scalar*> room.columns + pivot_at(d.width, first + m),
+                   (d.width - first - m) * SCALAR_BYTES)
         sweep_together(rows, 1, first, d.width)
         first += STAGED_ROWS
     sweep_columns(triangle, room.columns, d.width, first, count, lanes, False)
@@ -169,9 +171,9 @@ cdef void fold_columns(const Design* d, real* triangle, Py_ssize_t count, unsign
 cdef void fold_triangle(const Design* d, real* triangle, const real* other, unsigned lanes, Room* room) noexcept nogil:
     cdef Py_ssize_t i
     if lanes == ALL_LANES:
-        copy_elements(d, room.columns, other, triangular(d.width))
+        copy_elements(d, room.columns, other, triangle_size(d))
     elif lanes:
-        for i in range(triangular(d.width)):
+        for i in range(triangle_size(d)):
             (<vec*> room.columns)[i] = only(lanes, value_at(other, i, True))
     else:
         return
@@ -181,7 +183,7 @@ cdef void fold_triangle(const Design* d, real* triangle, const real* other, unsi
 cdef void fold_ridge(const Design* d, real* triangle, vec scale, Room* room) noexcept nogil:
     # Adds scale² times the ridge.
     cdef Py_ssize_t j
-    memset(room.columns, 0, triangular(d.width) * pitch_of(d) * REAL_BYTES)
+    memset(room.columns, 0, triangle_size(d) * pitch_of(d) * REAL_BYTES)
     for j in range(d.dim):
-        set_at(room.columns, pivot_at(d.width, j), splat(d.ridge_roots[j]) * scale, ALL_LANES, d.across)
+        set_at(room.columns, PARTS * pivot_at(d.width, j), splat(d.ridge_roots[j]) * scale, ALL_LANES, d.across)
     fold_columns(d, triangle, d.dim, ALL_LANES, room)

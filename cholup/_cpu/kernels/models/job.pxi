@@ -81,7 +81,7 @@ cdef struct Cohort:
 cdef struct Staged:
     vec fade
     real* triangle
-    vec* x
+    num* x
     unsigned lanes
     Py_ssize_t delay
 
@@ -89,7 +89,7 @@ cdef struct Staged:
 cdef struct Stage:
     # Rows that wait to be rotated into their triangles.
     Staged rows[2 * STAGED_ROWS]
-    vec* room
+    num* room
     int count
     int depth  # how many steps they make
     Py_ssize_t ahead  # bytes from an element to what is prefetched with it
@@ -98,9 +98,9 @@ cdef struct Stage:
 cdef struct Room:
     # A thread's scratch.
     Stage stage
-    vec* sample
-    vec* x
-    vec* values
+    num* sample
+    num* x
+    vec* values  # with room for numbers
     double* numbers
     real* record
     real* columns
@@ -110,7 +110,7 @@ cdef struct Room:
     real* total
     vec* head
     vec* body
-    vec* basis
+    num* basis
     real* factor  # in the record, or in `factor_copy`
     real* factor_copy
 

@@ -15,13 +15,13 @@ cdef Py_ssize_t open_room(const ModelJob* job, Room* room, char* scratch) noexce
     # Shares the scratch out, and returns its size.
     cdef const Design* d = &job.store.design
     cdef Py_ssize_t element = pitch_of(d) * REAL_BYTES, record = d.size * element
-    cdef Py_ssize_t triangle = triangular(d.width) * element, vector = (d.width + 1) * VECTOR_BYTES
+    cdef Py_ssize_t triangle = triangle_size(d) * element, vector = (d.width + 1) * NUM_BYTES
     cdef bint solves = job.solves, ladder = job.rows > 1 and job.wanted != 0 and 0 < d.spacing * record <= RUNG_BYTES
     cdef char* free = scratch
     room.stage.count = room.stage.depth = room.stage.ahead = room.has = 0
-    room.stage.room = <vec*> carve(&free, 2 * STAGED_ROWS * vector)
-    room.sample = <vec*> carve(&free, vector)
-    room.x = <vec*> carve(&free, 2 * vector)
+    room.stage.room = <num*> carve(&free, 2 * STAGED_ROWS * vector)
+    room.sample = <num*> carve(&free, vector)
+    room.x = <num*> carve(&free, 2 * vector)
     room.values = <vec*> carve(&free, (d.targets + 2) * vector)
     room.record = <real*> carve(&free, record * ((job.indexed and d.across) or job.other != NULL))
     room.total = <real*> carve(&free, record * (d.window != 0 or job.other != NULL))
@@ -30,7 +30,7 @@ cdef Py_ssize_t open_room(const ModelJob* job, Room* room, char* scratch) noexce
     room.head = <vec*> carve(&free, solves * head_size(d) * VECTOR_BYTES)
     room.body = <vec*> carve(&free, solves * body_size(d) * VECTOR_BYTES)
     room.factor_copy = <real*> carve(&free, solves * triangle)
-    room.basis = <vec*> carve(&free, solves * d.dim * basis_span(d) * VECTOR_BYTES)
+    room.basis = <num*> carve(&free, solves * d.dim * basis_span(d) * NUM_BYTES)
     room.numbers = <double*> carve(&free, (solves and d.regression) * shortest_scratch(d) * sizeof(double))
     return free - scratch
 
@@ -68,12 +68,21 @@ cdef inline void seek(const ModelJob* job, Cohort* c, Py_ssize_t row) noexcept n
     c.active &= c.group.live
 
 
-cdef inline unsigned read_sample(const ModelJob* job, const Cohort* c, vec* x, vec* weight) noexcept nogil:
+cdef inline void read_row(const Design* d, num* x, const Source* source, const Cohort* c,
+                          Py_ssize_t count) noexcept nogil:
+    # A regression's Gram matrix is Xᴴ X, so its vectors are the rows' conjugates.
+    cdef Py_ssize_t j
+    read_values(<vec*> x, source, c, count, True, d.single)
+    for j in range(count if IS_COMPLEX and d.regression else 0):
+        x[j] = conjugate(x[j])
+
+
+cdef inline unsigned read_sample(const ModelJob* job, const Cohort* c, num* x, vec* weight) noexcept nogil:
     # Returns the lanes that are not finite.
     cdef const Design* d = &job.store.design
-    read_values(x, &job.x, c, d.dim, d.single)
+    read_row(d, x, &job.x, c, d.dim)
     if d.targets:
-        read_values(x + d.dim, &job.y, c, d.targets, d.single)
+        read_row(d, x + d.dim, &job.y, c, d.targets)
     weight[0] = read_scalar(&job.weight, c)
     return alarmed(watch_all(watch(splat(0), weight[0]), x, d.width))
 
@@ -94,7 +103,7 @@ cdef void reject_bad_blocks(const ModelJob* job, Cohort* c, Room* room, Py_ssize
 cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room) noexcept nogil:
     cdef const Design* d = &job.store.design
     cdef unsigned used = c.active & lanes_used(&job.mask, c), stepping = c.active, bad
-    cdef vec* x = room.sample if job.wanted & ON_SAMPLE else next_row(d, &room.stage)
+    cdef num* x = room.sample if job.wanted & ON_SAMPLE else next_row(d, &room.stage)
     cdef vec weight = splat(0), forgetting = splat(d.forgetting), fade = splat(d.fade)
     if used or job.wanted & ON_SAMPLE:
         bad = used & read_sample(job, c, x, &weight)
@@ -103,7 +112,7 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room) noexcept n
             used, stepping = used & ~bad, stepping & ~bad
     if job.wanted & ON_SAMPLE:
         report_on_sample(job, c, room, x)
-        x = <vec*> memcpy(next_row(d, &room.stage), x, d.width * VECTOR_BYTES)
+        x = <num*> memcpy(next_row(d, &room.stage), x, d.width * NUM_BYTES)
     if d.window:
         c.ended, c.changed = keep_sample(job.store, c, x, &weight, used, stepping), c.changed | stepping
         room.has = 0 if stepping else room.has
@@ -188,7 +197,7 @@ cdef void read_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scra
     while start < stop:
         start, room.has = open_cohort(job, &c, start, stop), 0
         if job.wanted & ON_SAMPLE:
-            read_values(room.sample, &job.x, &c, job.store.design.dim, job.store.design.single)
+            read_row(&job.store.design, room.sample, &job.x, &c, job.store.design.dim)
             report_on_sample(job, &c, &room, room.sample)
         report_state(job, &c, &room)
 
@@ -232,7 +241,7 @@ cdef void chain_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
 
 cdef inline void copy_row(void* target, Py_ssize_t item, const void* source, Py_ssize_t source_item,
                           Py_ssize_t length) noexcept nogil:
-    # Between tables of numbers; with no source, zeros.
+    # Between tables of elements; with no source, zeros.
     if source == NULL:
         memset(<real*> target + item * length, 0, length * REAL_BYTES)
     else:
@@ -263,6 +272,6 @@ cdef void put_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scra
             if d.window:
                 copy_row(store.suffixes, item, other.suffixes, source, d.slots * d.size)
         if d.window:
-            copy_row(store.samples, item, other.samples, source, d.window * d.width)
+            copy_row(store.samples, item, other.samples, source, PARTS * d.window * d.width)
             copy_row(store.weights, item, other.weights, source, d.window)
             copy_row(store.places, item, other.places, source, 1)

@@ -10,7 +10,7 @@ cdef enum:
 
 cdef inline Py_ssize_t basis_size(const Design* d) noexcept nogil:
     # In elements.
-    return d.dim * basis_span(d) * (LANES // pitch_of(d)) if d.regression else 0
+    return PARTS * d.dim * basis_span(d) * (LANES // pitch_of(d)) if d.regression else 0
 
 
 cdef inline bint solves_in_place(const Design* d) noexcept nogil:
@@ -75,7 +75,7 @@ cdef inline unsigned spectral_lanes(const Design* d, const Room* room) noexcept 
 
 cdef void move_body(const Store* store, const Cohort* c, Room* room, bint storing) noexcept nogil:
     cdef const Design* d = &store.design
-    cdef Py_ssize_t fields = body_size(d), triangle = triangular(d.width), length = fields + triangle
+    cdef Py_ssize_t fields = body_size(d), triangle = triangle_size(d), length = fields + triangle
     cdef char* rows[LANES]
     rows_of(rows, store.bodies, length, &c.group)
     if storing:

@@ -5,7 +5,7 @@ cdef enum:
 
 
 cdef struct Later:
-    # The numbers of the later data, as in a record.
+    # The counts of the later data, as in a record.
     vec count, samples, steps, roundings, fade, fractional, inherited, freedom
     vec forgetting  # fade², which has half the range
 
@@ -29,7 +29,7 @@ cdef inline void move_mean(const Design* d, real* record, vec* x, const vec* x_l
     cdef vec pull = choose(heavier, -rest, share), amplitude = root(choose(heavier, before * share, count * rest))
     cdef vec high, low, later_low, gap, base, change
     cdef real* mean = record + d.vectors * (LANES if across else 1)
-    cdef Py_ssize_t j, dim = d.dim
+    cdef Py_ssize_t j, dim = PARTS * d.dim  # the parts move alike
     # The divisor for ddof=1, in a form that does not cancel unless weights are fractions.
     set_at(record, FREEDOM, multiply_add(rest, value_at(record, FREEDOM, across) * forgetting,
                                          share * (freedom + before + before)), lanes, across)
@@ -49,7 +49,7 @@ cdef inline void fade_and_add(real* record, Py_ssize_t i, vec fade, vec later, u
     set_at(record, i, multiply_add(value_at(record, i, across), fade, later), lanes, across)
 
 
-cdef inline vec pool_numbers(real* record, const Later* later, unsigned lanes, bint across) noexcept nogil:
+cdef inline vec pool_counts(real* record, const Later* later, unsigned lanes, bint across) noexcept nogil:
     # Returns the earlier count, faded.
     cdef vec before = value_at(record, COUNT, across) * later.forgetting
     # A subnormal count would stop fading, while the triangle goes on.
@@ -67,22 +67,22 @@ cdef inline vec pool_numbers(real* record, const Later* later, unsigned lanes, b
 
 cdef inline void pool_sample(const Design* d, Stage* stage, real* record, vec weight, vec forgetting, vec fade,
                              unsigned lanes, bint across) noexcept nogil:
-    cdef vec* x = next_row(d, stage)
+    cdef num* x = next_row(d, stage)
     cdef vec one = splat(1), amplitude
     cdef Py_ssize_t j, width = d.width, heard = d.vectors
     weight = only(lanes, weight)
     cdef Later later = Later(weight, only(~zero_lanes(weight), one), one, one, fade, only(~whole_lanes(weight), weight),
                              splat(0), splat(0) if d.reliability else weight - one, forgetting)
-    cdef vec before = pool_numbers(record, &later, lanes, across)
+    cdef vec before = pool_counts(record, &later, lanes, across)
     if d.regression:
         for j in range(d.dim):
-            fade_and_add(record, heard + j, forgetting, only(~zero_lanes(x[j]), weight), lanes, across)
+            fade_and_add(record, heard + j, forgetting, only(~zero_nums(x[j]), weight), lanes, across)
         if bits_of(equal(weight, one)) != ALL_LANES:
             amplitude = root(weight)
             for j in range(width):
-                x[j] = only(lanes, x[j] * amplitude)
+                x[j] = only_num(lanes, scaled(x[j], amplitude))
     else:
-        move_mean(d, record, x, NULL, before, weight, later.freedom, forgetting, lanes, across)
+        move_mean(d, record, <vec*> x, NULL, before, weight, later.freedom, forgetting, lanes, across)
     if d.ridged:
         for j in range(width):
             x[width + j] = x[j]
@@ -93,7 +93,7 @@ cdef inline void pool_sample(const Design* d, Stage* stage, real* record, vec we
 
 cdef void admit(const Design* d, Stage* stage, real* record, const vec* weight, const vec* forgetting, const vec* fade,
                 unsigned lanes) noexcept nogil:
-    # Takes the sample in `next_row` into the numbers, and stages it for the triangles.
+    # Takes the sample in `next_row` into the counts, and stages it for the triangles.
     if d.across:
         pool_sample(d, stage, record, weight[0], forgetting[0], fade[0], lanes, True)
     elif lanes:
@@ -120,7 +120,7 @@ cdef inline vec row_size(const Design* d, const real* triangle, Py_ssize_t j) no
     cdef vec size = splat(0)
     cdef Py_ssize_t k
     for k in range(j + 1):
-        size = size + magnitude(value_at(triangle, pivot_at(d.width, k) + j - k, d.across))
+        size = size + rough_size(entry_at(d, triangle, j, k))
     return size
 
 
@@ -139,11 +139,9 @@ cdef void give_up_drowned(const Design* d, real* record, unsigned lanes) noexcep
         bound = row_size(d, triangle, j) * splat(1e9)
         for k in range(1, j):
             other = root(magnitude(value_at(weights, k, d.across))) / root(choose(mask_of(faint), weight, splat(1)))
-            tied = faint & bits_of(less(bound, magnitude(value_at(triangle, pivot_at(d.width, k) + j - k, d.across))
-                                        * other))
+            tied = faint & bits_of(less(bound, rough_size(entry_at(d, triangle, j, k)) * other))
             if tied:
-                tied &= bits_of(less(value_at(triangle, pivot_at(d.width, k), d.across),
-                                     row_size(d, triangle, k) * splat(1e-7)))
+                tied &= bits_of(less(real_part(entry_at(d, triangle, k, k)), row_size(d, triangle, k) * splat(1e-7)))
                 set_at(weights, j, weight * splat(-1e6), tied, d.across)
 
 
@@ -172,22 +170,22 @@ cdef void merge_records(const Design* d, real* record, const real* other, unsign
                              value_at(other, STEPS, across), value_at(other, ROUNDINGS, across), fade,
                              value_at(other, FRACTIONAL, across), value_at(other, INHERITED, across), splat(0),
                              value_at(other, DECAY, across))
-    cdef vec* x = next_row(d, &room.stage)
+    cdef vec* x = <vec*> next_row(d, &room.stage)
     cdef Py_ssize_t j
     lanes &= ~zero_lanes(later.steps)
     if not lanes:
         return
-    before = pool_numbers(record, &later, lanes, across)
+    before = pool_counts(record, &later, lanes, across)
     for j in range(d.triangle, d.size if d.forgets else 0):
         fade_and_add(record, j, fade, splat(0), lanes, across)
     if d.regression:
         for j in range(d.vectors, d.vectors + d.dim):
             fade_and_add(record, j, later.forgetting, value_at(other, j, across), lanes, across)
     else:
-        for j in range(2 * d.dim):
+        for j in range(2 * PARTS * d.dim):
             x[j] = value_at(other, d.vectors + j, across)
-        move_mean(d, record, x, x + d.dim, before, later.count, value_at(other, FREEDOM, across), later.forgetting,
-                  lanes, across)
+        move_mean(d, record, x, x + PARTS * d.dim, before, later.count, value_at(other, FREEDOM, across),
+                  later.forgetting, lanes, across)
         stage_row(d, &room.stage, part(d, record, d.triangle), splat(1), lanes)
         drain(d, &room.stage)
     fold_triangle(d, part(d, record, d.triangle), part(d, other, d.triangle), lanes, room)

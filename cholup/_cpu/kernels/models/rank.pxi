@@ -27,9 +27,10 @@ cdef inline Precision precision_of(const Design* d, const real* record) noexcept
 
 
 cdef unsigned screen(const Design* d, const real* triangle, const vec* sizes, const vec* limit, const vec* ridge_scale,
-                     unsigned lanes, vec* v) noexcept nogil:
+                     unsigned lanes, num* v) noexcept nogil:
     # Returns those lanes in which a scaled singular value may have a square under `limit`.
-    cdef vec squares, entry, least
+    cdef vec squares, least
+    cdef num entry
     cdef unsigned cleared = 0, trying
     cdef Py_ssize_t j, _
     if d.has_ridge:  # none is below the scaled ridge
@@ -38,7 +39,7 @@ cdef unsigned screen(const Design* d, const real* triangle, const vec* sizes, co
             cleared &= bits_of(less(sizes[j] * least, splat(d.ridge_roots[j]) * ridge_scale[0]))
     trying = lanes & ~cleared
     for j in range(d.dim if trying else 0):
-        v[j] = sizes[j] * splat(d.probe[j])
+        v[j] = as_num(sizes[j] * splat(d.probe[j]))
     # A step of inverse iteration multiplies the part along σ by limit / σ², so a doubtful part never shrinks. The probe
     # has under 1e-5 along it for one matrix in 100,000, and then σ would also have to be close to the limit.
     for _ in range(MOST_ITERATIONS):
@@ -47,19 +48,19 @@ cdef unsigned screen(const Design* d, const real* triangle, const vec* sizes, co
         substitute(d, triangle, v, True, True)
         squares = splat(0)
         for j in range(d.dim):
-            entry = v[j] * sizes[j] * limit[0]
-            squares, v[j] = multiply_add(entry, entry, squares), entry * sizes[j]
+            entry = scaled(scaled(v[j], sizes[j]), limit[0])
+            squares, v[j] = add_square(entry, squares), scaled(entry, sizes[j])
         cleared |= trying & bits_of(less(squares, splat(1e-10)))
         trying &= ~cleared & bits_of(less(squares, splat(0.1)))
     return lanes & ~cleared
 
 
 cdef inline Py_ssize_t basis_span(const Design* d) noexcept nogil:
-    # A direction of the basis has an element for each variable, and then a `vec` for each target.
+    # A direction of the basis has a number for each variable, and then a `num` for each target.
     return vectors_in(d) + d.targets
 
 
-cdef void find_lengths(const Design* d, const real* triangle, vec* sizes, vec* x) noexcept nogil:
+cdef void find_lengths(const Design* d, const real* triangle, vec* sizes, num* x) noexcept nogil:
     # Replaces the sizes that are not zero by their rows' lengths.
     cdef Py_ssize_t j, k
     for j in range(d.dim):
@@ -73,46 +74,54 @@ cdef void scale_columns(const Design* d, const real* triangle, const vec* sizes,
     # The basis starts as the triangle's columns, with each row divided by its size.
     cdef Py_ssize_t j, k, span = basis_span(d), vectors = vectors_in(d)
     cdef vec inverse
+    cdef num entry
     cdef unsigned present
-    memset(room.basis, 0, d.dim * span * VECTOR_BYTES)
+    memset(room.basis, 0, d.dim * span * NUM_BYTES)
     for j in range(d.dim):
         inverse, present = splat(1) / sizes[j], lanes & ~zero_lanes(sizes[j])
         for k in range(j + 1):
-            set_at(<real*> (room.basis + k * span), j, entry_at(d, triangle, j, k) * inverse, present, d.across)
+            entry = only_num(present, scaled(entry_at(d, triangle, j, k), inverse))
+            if d.across:
+                room.basis[k * span + j] = entry
+            else:
+                set_entry(room.basis + k * span, j, lane_num(entry, 0))
     for j in range(d.targets):
         for k in range(d.dim):
-            room.basis[k * span + vectors + j] = only(lanes, entry_at(d, triangle, d.dim + j, k) / target_sizes[j])
+            room.basis[k * span + vectors + j] = only_num(lanes, divided(entry_at(d, triangle, d.dim + j, k),
+                                                                         target_sizes[j]))
 
 
-cdef inline bint turn_directions(vec* a, vec* b, vec* squares_a, vec* squares_b, Py_ssize_t vectors, Py_ssize_t span,
+cdef inline bint turn_directions(num* a, num* b, vec* squares_a, vec* squares_b, Py_ssize_t vectors, Py_ssize_t span,
                                  vec least, vec tolerance, bint across) noexcept nogil:
     # Makes two directions orthogonal, unless they are, or are both negligible. Returns whether any lane changed.
     cdef vec alpha = squares_a[0], beta = squares_b[0], one = splat(1)
-    cdef vec dot, gap, tangent, cosine, sine, first, second
+    cdef vec gap, cosine
+    cdef num dot, tangent, sine, first, second
     cdef unsigned lanes = bits_of(less(least, alpha + beta) & less(splat(0), alpha * beta))
     cdef Py_ssize_t i
     if not lanes:
         return False
     dot, gap = inner_product(a, b, vectors, across), beta - alpha
-    lanes &= bits_of(less(tolerance * alpha * beta, dot * dot))
+    lanes &= bits_of(less(tolerance * alpha * beta, square(dot)))
     if not lanes:
         return False
-    dot = dot + dot
-    tangent = dot / (magnitude(gap) + root(multiply_add(gap, gap, dot * dot)))
-    tangent = only(lanes, choose(less(gap, splat(0)), -tangent, tangent))
-    cosine = one / root(multiply_add(tangent, tangent, one))
-    sine, alpha, beta = tangent * cosine, splat(0), splat(0)
+    dot = plus(dot, dot)
+    tangent = divided(dot, magnitude(gap) + root(multiply_add(gap, gap, square(dot))))
+    tangent = only_num(lanes, choose_num(less(gap, splat(0)), negated(tangent), tangent))
+    cosine = one / root(add_square(tangent, one))
+    sine, alpha, beta = scaled(tangent, cosine), splat(0), splat(0)
     for i in range(span):
-        first, second = multiply_subtract(sine, b[i], cosine * a[i]), multiply_add(sine, a[i], cosine * b[i])
+        first = subtract_product(conjugate(sine), b[i], scaled(a[i], cosine))
+        second = add_product(sine, a[i], scaled(b[i], cosine))
         a[i], b[i] = first, second
         if i < vectors:
-            alpha, beta = multiply_add(first, first, alpha), multiply_add(second, second, beta)
+            alpha, beta = add_square(first, alpha), add_square(second, beta)
     squares_a[0] = choose(mask_of(lanes), alpha if across else splat(lane_sum(alpha)), squares_a[0])
     squares_b[0] = choose(mask_of(lanes), beta if across else splat(lane_sum(beta)), squares_b[0])
     return True
 
 
-cdef void find_spectrum(const Design* d, const vec* cutoff, vec* basis, vec* values) noexcept nogil:
+cdef void find_spectrum(const Design* d, const vec* cutoff, num* basis, vec* values) noexcept nogil:
     # One-sided Jacobi. Leaves the singular values, and in the basis the left singular vectors and the targets' parts
     # along the right ones. Pairs with equal p + q are independent, so they wait for their roots together.
     cdef Py_ssize_t p, k, first, stop, total, _, dim = d.dim, span = basis_span(d), vectors = vectors_in(d)
@@ -120,7 +129,7 @@ cdef void find_spectrum(const Design* d, const vec* cutoff, vec* basis, vec* val
     cdef vec tolerance = splat(dim * DBL_EPSILON * DBL_EPSILON)
     cdef bint changed, across = d.across
     for k in range(dim):
-        values[k] = inner_product(basis + k * span, basis + k * span, vectors, across)
+        values[k] = squared_length(basis + k * span, vectors, across)
     for _ in range(MOST_SWEEPS):
         changed = False
         stop = 0
@@ -136,4 +145,4 @@ cdef void find_spectrum(const Design* d, const vec* cutoff, vec* basis, vec* val
         values[k] = root(values[k])
         inverse = only(~zero_lanes(values[k]), splat(1) / values[k])
         for p in range(vectors):
-            basis[k * span + p] = basis[k * span + p] * inverse
+            basis[k * span + p] = scaled(basis[k * span + p], inverse)

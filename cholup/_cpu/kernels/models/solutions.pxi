@@ -22,7 +22,7 @@ cdef enum:
 
 
 cdef inline Py_ssize_t head_size(const Design* d) noexcept nogil:
-    return COEF_AT + d.targets * d.dim if d.regression else MEAN_AT + 2 * d.dim
+    return COEF_AT + PARTS * d.targets * d.dim if d.regression else MEAN_AT + 2 * PARTS * d.dim
 
 
 cdef inline Py_ssize_t body_size(const Design* d) noexcept nogil:
@@ -36,7 +36,7 @@ cdef inline vec least_size() noexcept nogil:
 
 cdef inline real* own_factor(const Design* d, Room* room) noexcept nogil:
     if room.factor != room.factor_copy:
-        copy_elements(d, room.factor_copy, room.factor, triangular(d.width))
+        copy_elements(d, room.factor_copy, room.factor, triangle_size(d))
         room.factor = room.factor_copy
     return room.factor_copy
 
@@ -45,11 +45,11 @@ cdef inline unsigned measure_factor(const Design* d, Room* room, vec* sizes) noe
     # Finds the sizes, and returns the lanes in which the factor is not finite.
     cdef Py_ssize_t j
     find_sizes(d, room.factor, sizes)
-    if not rarely(nonfinite_lanes(sizes, d.dim)):
+    if not rarely(broken_vectors(sizes, d.dim)):
         return 0
     for j in range(d.dim):
         sizes[j] = choose(less(sizes[j], splat(DBL_MAX)), sizes[j], splat(DBL_MAX))
-    return broken_lanes(d, room.factor, triangular(d.width))
+    return broken_lanes(d, room.factor, triangle_size(d))
 
 
 cdef inline vec heard_share(const Design* d, const real* record, Py_ssize_t j, vec inverse_count) noexcept nogil:
@@ -75,7 +75,7 @@ cdef void solve_deficient(const Design* d, const real* record, const Precision* 
                           Room* room) noexcept nogil:
     cdef vec* sizes = room.body + SIZES_AT
     cdef vec* values = sizes + d.dim
-    cdef vec* heard = room.x
+    cdef vec* heard = <vec*> room.x
     cdef vec* target_sizes = room.values
     cdef vec* residuals = target_sizes + d.targets
     cdef Py_ssize_t* order = <Py_ssize_t*> room.numbers
@@ -96,7 +96,7 @@ cdef void solve_deficient(const Design* d, const real* record, const Precision* 
         if not lanes >> r & 1:
             continue
         s = Spectrum(<real*> values + r, <real*> sizes + r, <real*> heard + r, <real*> residuals + r,
-                     <real*> target_sizes + r, <real*> room.basis + r, <real*> (room.head + COEF_AT) + r,
+                     <real*> target_sizes + r, room.basis, <num*> (room.head + COEF_AT), r,
                      lane(p.cutoff, r), lane(p.noise, r), lane(p.own + value_at(record, INHERITED, d.across), r))
         dropped = count_dropped(d, &s, order)
         if d.dim - dropped >= lane(room.head[RANK_AT], r):  # substitution is the more accurate
@@ -114,16 +114,16 @@ cdef void solve_deficient(const Design* d, const real* record, const Precision* 
             (<real*> values)[k] = 0 if j < dropped else 1 / (<real*> values)[k]
     if not d.across:
         for j in range(head_size(d)):
-            room.head[j] = lane_of(room.head + j, 0)
+            room.head[j] = spread(room.head[j], 0)
         for j in range(body_size(d)):
-            room.body[j] = lane_of(room.body + j, 0)
+            room.body[j] = spread(room.body[j], 0)
 
 
 cdef void solve_regression(const Design* d, const real* record, unsigned lanes, Room* room) noexcept nogil:
     cdef bint across = d.across
     cdef Precision p = precision_of(d, record)
     cdef vec* sizes = room.body + SIZES_AT
-    cdef vec* coef = room.head + COEF_AT
+    cdef num* coef = <num*> (room.head + COEF_AT)
     cdef vec* scales = room.values
     cdef vec inverse_count = splat(1) / larger(value_at(record, COUNT, across), splat(DBL_MIN))
     cdef vec ridge_scale = value_at(record, FADE, across) if d.ridged else splat(1), rank = splat(d.dim), limit, share
@@ -147,7 +147,7 @@ cdef void solve_regression(const Design* d, const real* record, unsigned lanes, 
             rank = rank - only(missing, splat(1))
     for m in range(d.targets):
         for j in range(d.dim):
-            coef[m * d.dim + j] = entry_at(d, room.factor, d.dim + m, j)
+            coef[m * d.dim + j] = conjugate(entry_at(d, room.factor, d.dim + m, j))
         substitute(d, room.factor, coef + m * d.dim, False, True)
     room.head[RANK_AT], room.body[TOLERANCE_AT] = rank, splat(0)
     if d.rcond >= 0:
@@ -185,32 +185,33 @@ cdef void solve_gaussian(const Design* d, const real* record, double ddof, unsig
     cdef vec ridge_scale = root(only(~too_few, divisor))
     # The samples were rounded to their own size, which centring takes out of the factor.
     cdef vec offset_scale = root(value_at(record, COUNT, across)) * splat(2 * DBL_EPSILON * (not d.has_ridge)) / cutoff
-    cdef vec* mean = room.head + MEAN_AT
+    cdef num* mean = <num*> (room.head + MEAN_AT)
     cdef vec* sizes = room.values
+    cdef vec* singular = <vec*> room.x
     cdef Py_ssize_t j
     for j in range(2 * d.dim):
-        mean[j] = value_at(record, d.vectors + j, across)
+        mean[j] = number_at(part(d, record, d.vectors), j, across)
     room.factor = part(d, record, d.triangle)
     if d.has_ridge:
         fold_ridge(d, own_factor(d, room), ridge_scale, room)
     broken = measure_factor(d, room, sizes) | nonfinite_lanes(mean, d.dim)
     for j in range(d.dim):  # no singular value is smaller than the smallest, and no pivot
-        flat |= ~bits_of(less(larger(magnitude(mean[j]) * offset_scale * cutoff, least_size()),
-                              entry_at(d, room.factor, j, j)))
-        sizes[j] = multiply_add(magnitude(mean[j]), offset_scale, sizes[j])
+        flat |= ~bits_of(less(larger(rough_size(mean[j]) * offset_scale * cutoff, least_size()),
+                              real_part(entry_at(d, room.factor, j, j))))
+        sizes[j] = multiply_add(rough_size(mean[j]), offset_scale, sizes[j])
     limit = cutoff * cutoff * splat(d.dim)
     lanes = screen(d, room.factor, sizes, &limit, &ridge_scale, lanes & ~(too_few | flat | broken), room.x)
     if rarely(lanes):
         find_lengths(d, room.factor, sizes, room.x)
         for j in range(d.dim):
-            sizes[j] = multiply_add(magnitude(mean[j]), offset_scale, sizes[j])
+            sizes[j] = multiply_add(rough_size(mean[j]), offset_scale, sizes[j])
         scale_columns(d, room.factor, sizes, NULL, lanes, room)
-        find_spectrum(d, &cutoff, room.basis, room.x)
+        find_spectrum(d, &cutoff, room.basis, singular)
         largest = splat(1)
         for j in range(d.dim):
-            largest = larger(largest, room.x[j])
+            largest = larger(largest, singular[j])
         for j in range(d.dim):
-            flat |= lanes & ~bits_of(less(cutoff * largest, room.x[j]))
+            flat |= lanes & ~bits_of(less(cutoff * largest, singular[j]))
     room.head[DIVISOR_AT] = divisor
     room.head[FLAW_AT] = choose(mask_of(too_few), splat(TOO_FEW),
                                 choose(mask_of(broken), splat(BROKEN), only(flat, splat(FLAT))))

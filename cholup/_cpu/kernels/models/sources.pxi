@@ -2,17 +2,19 @@
 
 cdef struct Source:
     Operand operand
-    char kind  # as in a dtype
-    int size
+    char kind  # as in a dtype, and like `size` of one part
+    int size, parts
     bint swapped
 
 
 cdef int read_source(Source* source, object value, const Batch* batch) except -1:
     read_operand(&source.operand, value, batch)
-    source.kind, source.size, source.swapped = b"f", 8, False
+    source.kind, source.size, source.parts, source.swapped = b"f", 8, 1, False
     if cnp.PyArray_Check(value):
         source.kind, source.size = (<cnp.ndarray> value).descr.kind, cnp.PyArray_ITEMSIZE(<cnp.ndarray> value)
         source.swapped = not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray> value)
+        if source.kind == b"c":
+            source.kind, source.size, source.parts = b"f", source.size // 2, 2
     return 0
 
 
@@ -42,33 +44,37 @@ cdef inline void locate(char** rows, const Source* source, const Cohort* c) noex
     find_rows(rows, source.operand.data + c.row * source.operand.row_step, &source.operand.axes, c.positions)
 
 
-cdef void read_values(vec* x, const Source* source, const Cohort* c, Py_ssize_t count, bint single) noexcept nogil:
-    # `single` rounds them to float32.
+cdef void read_values(vec* x, const Source* source, const Cohort* c, Py_ssize_t count, bint numbers,
+                      bint single) noexcept nogil:
+    # `count` numbers, or else one real. `single` rounds them to float32.
     cdef char* rows[LANES]
     cdef Py_ssize_t i, step = source.operand.step
     cdef bint native = source.kind == b"f" and not source.swapped
     cdef real* values = <real*> x
     cdef float narrow
-    cdef int r
+    cdef int r, n, parts = PARTS if numbers else 1, given = source.parts if IS_COMPLEX else 1
     locate(rows, source, c)
     for r in range(LANES if c.rows > 1 else 0):  # the hardware does not follow so many series at once
         prefetch(rows[r] + ROWS_AHEAD * source.operand.row_step)
-    if native and source.size == 8:
-        if count == 1:
+    if native and source.size == 8 and given == parts:
+        if count * parts == 1:
             x[0] = gather_one(rows, 0)
         else:
-            gather_line(Line(<char*> x, VECTOR_BYTES, 0), rows, 0, step, count)
-    elif native and source.size == 4:
+            gather_line(Line(<char*> x, NUM_BYTES, 0), rows, 0, step, count)
+    elif native and source.size == 4 and given == parts:
         for i in range(count):
-            for r in range(LANES):
-                memcpy(&narrow, rows[r] + i * step, 4)
-                values[i * LANES + r] = narrow
+            for n in range(parts):
+                for r in range(LANES):
+                    memcpy(&narrow, rows[r] + i * step + 4 * n, 4)
+                    values[(i * parts + n) * LANES + r] = narrow
         return
     else:
-        for i in range(count):
+        for i in range(count * parts):
             for r in range(LANES):
-                values[i * LANES + r] = converted(source, rows[r] + i * step)
-    for i in range(count * LANES if single else 0):
+                n = i % parts
+                values[i * LANES + r] = converted(source, rows[r] + i // parts * step + n * source.size) if (
+                    n < given) else 0
+    for i in range(count * parts * LANES if single else 0):
         values[i] = <float> values[i]
 
 
@@ -76,7 +82,7 @@ cdef inline vec read_scalar(const Source* source, const Cohort* c) noexcept nogi
     cdef vec value
     if source.operand.data == <char*> &source.operand.constant:
         return splat(source.operand.constant)
-    read_values(&value, source, c, 1, False)
+    read_values(&value, source, c, 1, False, False)
     return value
 
 
@@ -96,7 +102,7 @@ cdef inline unsigned lanes_used(const Source* mask, const Cohort* c) noexcept no
 
 cdef void write_values(const Design* d, const Source* target, const Cohort* c, Py_ssize_t first, const vec* x,
                        Py_ssize_t count) noexcept nogil:
-    # Entries from `first` on, in the lanes that have this row. Targets are native, and contiguous in their own axes.
+    # Elements from `first` on, in the lanes that have this row. Targets are native, and contiguous in their own axes.
     cdef char* rows[LANES]
     cdef const real* values = <real*> x
     cdef Py_ssize_t i

@@ -7,7 +7,8 @@
 cdef inline void sample_rows(char** rows, const Store* store, const Cohort* c, const Py_ssize_t* places) noexcept nogil:
     cdef int r
     for r in range(LANES):
-        rows[r] = <char*> (store.samples + (c.group.item[r] * store.design.window + places[r]) * store.design.width)
+        rows[r] = <char*> (<scalar*> store.samples
+                           + (c.group.item[r] * store.design.window + places[r]) * store.design.width)
 
 
 cdef void find_places(const Store* store, Cohort* c) noexcept nogil:
@@ -18,7 +19,7 @@ cdef void find_places(const Store* store, Cohort* c) noexcept nogil:
     c.laddered = 0
 
 
-cdef unsigned keep_sample(const Store* store, Cohort* c, vec* x, const vec* weight, unsigned used,
+cdef unsigned keep_sample(const Store* store, Cohort* c, num* x, const vec* weight, unsigned used,
                           unsigned stepping) noexcept nogil:
     # A skipped sample is kept as zeros. Returns the lanes whose lap has ended.
     cdef const Design* d = &store.design
@@ -27,9 +28,9 @@ cdef unsigned keep_sample(const Store* store, Cohort* c, vec* x, const vec* weig
     cdef Py_ssize_t j
     cdef int r
     for j in range(d.width if used != ALL_LANES else 0):
-        x[j] = only(used, x[j])
+        x[j] = only_num(used, x[j])
     sample_rows(rows, store, c, c.places)
-    scatter_vector(d, x, rows, d.width, stepping)
+    scatter_vector(d, <vec*> x, rows, PARTS * d.width, stepping)
     for r in range(LANES):
         if stepping >> r & 1:
             store.weights[c.group.item[r] * d.window + c.places[r]] = (<real*> weight)[r] if used >> r & 1 else 0
@@ -54,7 +55,7 @@ cdef void admit_kept(const Store* store, const Cohort* c, Stage* stage, real* re
     lanes &= ~zero_lanes(weight)
     if lanes:
         sample_rows(rows, store, c, places)
-        gather_vector(next_row(d, stage), rows, d.width)
+        gather_vector(<vec*> next_row(d, stage), rows, PARTS * d.width)
         admit(d, stage, record, &weight, &one, &one, lanes)
         stage.depth += 1
         if stage.depth == STAGED_ROWS:

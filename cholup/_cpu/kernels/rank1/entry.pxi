@@ -39,7 +39,7 @@ cdef struct UpdatePlan:
 
 cdef inline double rank_one_time(const Stack* stack, bint across) noexcept nogil:
     # Rough nanoseconds an item, enough to size chunks and teams.
-    cdef double dim = stack.first.dim, vectors = dim * (dim + 1) / (2 * LANES)
+    cdef double dim = stack.first.dim, vectors = dim * (dim + 1) * PARTS * PARTS / (2 * LANES)
     if across:
         return 2 + dim * 10 / LANES + vectors * (1.5 if stack.interleaved else 4)
     return 30 + dim * 15 + vectors * 2
@@ -87,20 +87,23 @@ cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, samples, item
 
 
 def update(factors, x, weight, fade, mask, status, samples, items):
-    """A ← fade²·A + weight·x xᵀ in place. `status` comes as zeros, one for each sample."""
+    """A ← fade²·A + weight·x xᴴ in place. `status` comes as zeros, one for each sample."""
     cdef UpdateJob job
     read_stack(&job.stack, factors)
     run_update(&job, x, weight, fade, mask, status, samples, items)
 
 
-def try_update(factors, storage, x, weight, decay, mask, lower):
+def try_update(factors, storage, x, weight, decay, mask, lower, double sign):
     """Update in place and return the status, or return None having done nothing.
 
-    `storage` is the array that holds the factors: the caller's own, or a bank's data.
+    `storage` is the array that holds the factors: the caller's own, or a bank's data. `sign` multiplies the weight.
     """
     cdef UpdateJob job
-    if not (recognise(&job.stack, factors, storage, x, 1, weight, decay, lower)
+    if not (recognise(&job.stack, factors, storage, x, 1, decay, lower)
             and (mask is None or is_plain_input(mask, cnp.NPY_BOOL, &job.stack.batch, 0, storage))):
+        return None
+    weight = plain_weights(weight, &job.stack.batch, 0, storage, sign)
+    if weight is None:
         return None
     status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
     run_update(&job, x, weight, sqrt(<double> decay), mask, status, None, None)

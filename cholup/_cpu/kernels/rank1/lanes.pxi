@@ -5,8 +5,8 @@ cdef struct Pass:
     Group group
     Py_ssize_t* sample
     Py_ssize_t indexed_sample[LANES]
-    vec* triangle
-    vec* x
+    num* triangle
+    num* x
     vec fade
     lanemask adding
     unsigned changed
@@ -114,29 +114,28 @@ cdef inline lanemask adding_lanes(const Pass* p, bint whole) noexcept nogil:
     return mask_of(ALL_LANES) if whole else p.adding
 
 
-cdef inline void absorb_lanes(Rotation* rotation, const Pass* p, vec* pivot, vec b, bint fades,
+cdef inline void absorb_lanes(Rotation* rotation, const Pass* p, num* pivot, num b, bint fades,
                               bint whole) noexcept nogil:
-    cdef vec entry = pivot[0]
+    cdef num entry = pivot[0]
     cdef lanemask adding = adding_lanes(p, whole)
-    replace(pivot, adding, absorb(rotation, entry, b, p.fade if fades else splat(1), adding), entry)
+    replace_num(pivot, adding, absorb(rotation, entry, b, p.fade if fades else splat(1), adding), entry)
 
 
-cdef inline void turn_lanes(const Rotation* rotation, vec* place, vec* x, lanemask lanes) noexcept nogil:
-    cdef vec entry = pinned(place[0])
-    replace(place, lanes, turn(rotation, entry, x), entry)
+cdef inline void turn_lanes(const Rotation* rotation, num* place, num* x, lanemask lanes) noexcept nogil:
+    cdef num entry = pinned_num(place[0])
+    replace_num(place, lanes, turn(rotation, entry, x), entry)
 
 
-cdef inline void turn_pair(Rotation first, Rotation second, vec* left, vec* x, Py_ssize_t rows, lanemask lanes,
+cdef inline void turn_pair(Rotation first, Rotation second, num* left, num* x, Py_ssize_t rows, lanemask lanes,
                            const char* ahead) noexcept nogil:
     # Two columns at a time, so x is loaded and stored half as often. Only a pivot lies between them.
-    cdef vec* right = left + rows + 1
-    cdef vec rest
-    cdef Py_ssize_t i
+    cdef num* right = left + rows + 1
+    cdef num rest
+    cdef Py_ssize_t i, line
     for i in range(rows):
-        prefetch_far(ahead + 2 * i * VECTOR_BYTES)
-        if VECTOR_BYTES == CACHE_LINE:
-            prefetch_far(ahead + (2 * i + 1) * VECTOR_BYTES)
-        rest = pinned(x[i])
+        for line in range(ceil_div(2 * NUM_BYTES, CACHE_LINE)):
+            prefetch_far(ahead + 2 * i * NUM_BYTES + line * CACHE_LINE)
+        rest = pinned_num(x[i])
         turn_lanes(&first, left + i, &rest, lanes)
         turn_lanes(&second, right + i, &rest, lanes)
         x[i] = rest
@@ -147,8 +146,8 @@ cdef inline void add_lanes(const Pass* passes, int count, Py_ssize_t dim, bint f
     cdef Rotation firsts[UPDATE_GROUPS]
     cdef Rotation seconds[UPDATE_GROUPS]
     cdef Py_ssize_t k = 0, start = 0, below
-    cdef vec* left
-    cdef vec rest
+    cdef num* left
+    cdef num rest
     cdef int g
     while k < dim:
         for g in range(count):
@@ -159,7 +158,7 @@ cdef inline void add_lanes(const Pass* passes, int count, Py_ssize_t dim, bint f
             return
         for g in range(count):
             left, rest = passes[g].triangle + start + 1, passes[g].x[k + 1]
-            if VECTOR_BYTES == CACHE_LINE:
+            if NUM_BYTES >= CACHE_LINE:
                 prefetch_far(<char*> left + passes[g].ahead)
             prefetch_far(<char*> (left + 1) + passes[g].ahead)
             turn_lanes(&firsts[g], left, &rest, adding_lanes(&passes[g], whole))
@@ -179,33 +178,35 @@ cdef inline void add_passes(const Pass* passes, int count, Py_ssize_t dim, bint 
         add_lanes(passes, 2, dim, fades, whole)
     elif count == 1:
         add_lanes(passes, 1, dim, fades, whole)
-    else:
+    elif UPDATE_GROUPS > 3:
         add_lanes(passes, count, dim, fades, whole)
 
 
-cdef unsigned remove_lanes(vec* triangle, const vec* x, vec* p, Py_ssize_t dim, vec fade, unsigned lanes,
+cdef unsigned remove_lanes(num* triangle, const num* x, num* p, Py_ssize_t dim, vec fade, unsigned lanes,
                            Py_ssize_t ahead) noexcept nogil:
     # Returns the lanes that stay positive definite. That is known before anything is written.
     cdef Rotation rotation
     cdef Py_ssize_t i, k
     cdef vec squares = splat(1), probe = splat(0), length
-    cdef vec* column = triangle + triangular(dim) - dim
+    cdef num* column = triangle + triangular(dim) - dim
     cdef lanemask removing = mask_of(lanes)
     for k in range(dim):
-        p[k] = choose(removing, x[k] / fade, splat(0))
+        p[k] = zeros_outside(removing, divided(x[k], fade))
     forward_lanes(triangle, p, dim, ahead)
     for k in range(dim):
-        squares = multiply_subtract(p[k], p[k], squares)
+        squares = subtract_square(p[k], squares)
     lanes &= bits_of(has_margin(squares))
     removing = mask_of(lanes)
     squares = choose(removing, squares, splat(1))
     length = root(squares)
     for k in range(dim - 1, -1, -1):
-        length = release(&rotation, length, &squares, choose(removing, p[k], splat(0)), column[k], fade)
-        probe = watch(probe, column[k] * fade)
-        p[k] = splat(0)  # from here on p holds the row that is being taken out
+        length = release(&rotation, length, &squares, zeros_outside(removing, p[k]), column[k], fade)
+        probe = watch_num(probe, scaled(column[k], fade))
+        p[k] = zeros()  # from here on p holds the row that is being taken out
         for i in range(k, dim):
             turn_lanes(&rotation, column + i, p + i, removing)
+        if IS_COMPLEX:
+            replace_num(column + k, removing, as_num(real_part(column[k])), column[k])
         column -= dim - k
     suspect_unless_finite(choose(removing, probe, splat(0)))
     return lanes
@@ -218,11 +219,11 @@ cdef inline void gather_samples(const UpdateJob* job, Pass* p) noexcept nogil:
     # Without an index the samples ascend, but for repeats in idle lanes.
     if job.items == NULL and job.x.axes.count == 1 and p.sample[LANES - 1] - p.sample[0] == LANES - 1:
         rows_from(rows, first, stride)
-        if stride == dim * REAL_BYTES:
+        if stride == dim * SCALAR_BYTES:
             prefetch_after_group(first, stride)
     else:
         find_rows(rows, job.x.data, &job.x.axes, p.sample)
-    gather_line(Line(<char*> p.x, VECTOR_BYTES, 0), rows, 0, job.x.step, dim)
+    gather_line(Line(<char*> p.x, NUM_BYTES, 0), rows, 0, job.x.step, dim)
 
 
 cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
@@ -242,11 +243,11 @@ cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
     if live & bits_of(equal(weight, splat(1))) != ALL_LANES:
         amplitude = root(magnitude(weight))
         for i in range(dim):
-            p.x[i] = choose(mask_of(live), p.x[i] * amplitude, splat(0))
+            p.x[i] = zeros_outside(mask_of(live), scaled(p.x[i], amplitude))
     return removing
 
 
-cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, vec* spare) noexcept nogil:
+cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, num* spare) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
     cdef unsigned failed = removing & ~remove_lanes(p.triangle, p.x, spare, dim, p.fade, removing, p.ahead)
     if failed:
@@ -265,13 +266,13 @@ cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming)
     # Rotating this pass prefetches the group that will take its place.
     p.triangle, p.ahead = stored_triangle(stack, &p.group), 0
     if group_bytes(stack.first.dim) > UPDATE_GROUPS_BYTES:
-        p.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * VECTOR_BYTES)  # a pair of columns
+        p.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * NUM_BYTES)  # a pair of columns
     elif upcoming != NULL:
         p.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.triangle
 
 
 cdef inline Py_ssize_t update_interleaved_scratch(const UpdateJob* job) noexcept nogil:
-    return (groups_to_update(job) + 1) * job.stack.first.dim * VECTOR_BYTES
+    return (groups_to_update(job) + 1) * job.stack.first.dim * NUM_BYTES
 
 
 cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -281,7 +282,7 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef Pass* passes = slots
     cdef Pass* upcoming = slots + UPDATE_GROUPS
     cdef Py_ssize_t dim = job.stack.first.dim
-    cdef vec* vectors = <vec*> scratch
+    cdef num* vectors = <num*> scratch
     cdef unsigned adding, always, removing
     cdef bint fades = not (is_shared(&job.fade) and get(job.fade.data) == 1)
     cdef Cursor cursor
@@ -297,7 +298,9 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
             if removing:
                 remove_in_pass(job, &passes[g], removing, vectors)
             adding, always = adding | passes[g].changed & ~removing, always & passes[g].changed & ~removing
-        if always == ALL_LANES and fades:
+        if IS_COMPLEX:  # its arithmetic hides the cost of the general case
+            add_passes(passes, count if adding else 0, dim, True, False)
+        elif always == ALL_LANES and fades:
             add_passes(passes, count, dim, True, True)
         elif always == ALL_LANES:
             add_passes(passes, count, dim, False, True)
@@ -324,11 +327,11 @@ cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept
         origins[r] = origins[source[r]]
     p.fade = permute(p.fade, source)
     for i in range(dim):
-        p.x[i] = permute(p.x[i], source)
+        p.x[i] = permute_num(p.x[i], source)
 
 
 cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
-    return job.stack.first.dim * (VECTOR_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
+    return job.stack.first.dim * (NUM_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
 
 
 cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -342,8 +345,8 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef char* upcoming_origins[LANES]
     cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
     cdef bint tiny = stack.axes.count == 1 and 0 < stride <= TINY_FACTOR_BYTES
-    cdef vec* spare = <vec*> scratch + dim
-    cdef vec* triangle = spare + 4 * dim
+    cdef num* spare = <num*> scratch + dim
+    cdef num* triangle = spare + 4 * dim
     cdef unsigned removing
     cdef bint follows
     cdef Prefetcher prefetcher
@@ -359,7 +362,7 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
         elif more:
             find_rows(upcoming_origins, stack.first.data, &stack.axes, upcoming.group.item)
             begin_prefetch(&prefetcher, whole, upcoming_origins, upcoming.group.used, transposes_in(dim))
-        p.x = <vec*> scratch
+        p.x = <num*> scratch
         removing = begin_pass(job, p)
         if removing:
             # Only a single run of memory can be prefetched at a fixed distance.

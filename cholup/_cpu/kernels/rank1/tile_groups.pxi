@@ -6,13 +6,13 @@ cdef enum:
 
 
 cdef inline int members_at_once(const UpdateJob* job) noexcept nogil:
-    cdef Py_ssize_t round_bytes = (job.stack.first.dim + 1) * VECTOR_BYTES
+    cdef Py_ssize_t round_bytes = (job.stack.first.dim + 1) * NUM_BYTES
     cdef Py_ssize_t width = items_side_by_side(&job.stack, access_of(&job.stack.first) == BY_COLUMNS)
     return <int> max(1, min(width, ROUND_BYTES // round_bytes, job.count))
 
 
 cdef inline Py_ssize_t update_tiles_scratch(const UpdateJob* job) noexcept nogil:
-    return members_at_once(job) * MEMBER_VECTORS * blocks_in(job.stack.first.dim) * VECTOR_BYTES
+    return members_at_once(job) * MEMBER_VECTORS * blocks_in(job.stack.first.dim) * NUM_BYTES
 
 
 cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noexcept nogil:
@@ -21,7 +21,7 @@ cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noex
     cdef char* vectors[LANES]
     cdef char* tables[LANES]
     cdef real fades[LANES]
-    cdef vec x[LANES]
+    cdef num x[LANES]
     cdef Rotation rotations[LANES]
     cdef Factor f = members.f
     cdef Py_ssize_t first = block * LANES, origin = element(&f, first, first) - f.data
@@ -33,9 +33,11 @@ cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noex
         vectors[r], tables[r] = <char*> (member.turns.x + block), <char*> member.turns.rotations
     cdef vec fade = load(fades)
     f.dim, f.across = min(f.dim - first, <Py_ssize_t> LANES), f.across - f.shrink * first
-    gather_line(Line(<char*> x, VECTOR_BYTES, 0), vectors, 0, REAL_BYTES, LANES)
+    for r in range(TILES_PER_BLOCK):
+        load_across(x + r * TILE_WIDTH, vectors, r * TILE_WIDTH, TILE_WIDTH)
     add_transposing(&f, origins, count, x, &fade, rotations, members.turns.prefetcher)
-    scatter_line(Line(<char*> rotations, VECTOR_BYTES, 0), tables, 4 * first * REAL_BYTES, REAL_BYTES, 4 * f.dim, count)
+    scatter_line(Line(<char*> rotations, NUM_BYTES, 0), tables, 4 * first * SCALAR_BYTES, SCALAR_BYTES, 4 * f.dim,
+                 count)
 
 
 cdef void prefetch_next_round(char** origins, const Member* members, int count, const Member* upcoming,
@@ -77,7 +79,7 @@ cdef struct ColumnGroup:
     Factor f
     int count
     char* origins[LANES]
-    # If a member's columns are all aligned alike, its x is moved to match, so that both are taken in aligned vectors.
+    # If a member's real columns are aligned alike, its x is moved to match, so that both are taken in aligned vectors.
     char* vectors[LANES]
     vec fade
     Rotation rotations[TURNED_COLUMNS]
@@ -85,13 +87,13 @@ cdef struct ColumnGroup:
 
 cdef inline void absorb_columns(ColumnGroup* group, Py_ssize_t k) noexcept nogil:
     # The triangle where a few columns from k on meet the diagonal.
-    cdef vec x[TILE_WIDTH]
+    cdef num x[TILE_WIDTH]
     cdef Py_ssize_t size = group.f.dim - k
     cdef Place p
     cdef int j
-    load_transposed(x, in_memory(group.vectors), k * REAL_BYTES, LANES, TURNED_COLUMNS, 0)
+    load_across(x, group.vectors, k, TURNED_COLUMNS)
     for j in range(TURNED_COLUMNS):
-        p = Place(&group.origins[0], group.count, element(&group.f, k + j, k + j) - group.f.data, REAL_BYTES,
+        p = Place(&group.origins[0], group.count, element(&group.f, k + j, k + j) - group.f.data, SCALAR_BYTES,
                   &group.rotations[j], &x[j], group.fade)
         if size >= TURNED_COLUMNS:
             turn_values(&p, TURNED_COLUMNS - j, True, False, CONTIGUOUS)
@@ -102,7 +104,7 @@ cdef inline void absorb_columns(ColumnGroup* group, Py_ssize_t k) noexcept nogil
 cdef inline void turn_below(const ColumnGroup* group, int g, const Py_ssize_t* starts, size_t first) noexcept nogil:
     # Member g's rows from `first` on, in the columns at `starts`.
     cdef size_t block, shift = <size_t> group.vectors[g] % VECTOR_BYTES // REAL_BYTES, stop = group.f.dim + shift
-    cdef vec* x = <vec*> (group.vectors[g] - shift * REAL_BYTES)
+    cdef num* x = <num*> (group.vectors[g] - shift * REAL_BYTES)
     cdef const Rotation* found
     cdef Rotation rotations[TURNED_COLUMNS]
     cdef char* columns[TURNED_COLUMNS]
@@ -130,7 +132,7 @@ cdef void add_columns(const Member* members, int count, const Member* upcoming, 
     cdef real fades[LANES]
     cdef Py_ssize_t starts[TURNED_COLUMNS]
     cdef Py_ssize_t k = 0, dim = members.f.dim
-    cdef bint aligned_alike = members.f.shrink == 0 and members.f.across % VECTOR_BYTES == 0
+    cdef bint aligned_alike = not IS_COMPLEX and members.f.shrink == 0 and members.f.across % VECTOR_BYTES == 0
     cdef const Member* member
     cdef int g, j
     for g in range(LANES):
@@ -155,21 +157,21 @@ cdef void add_columns(const Member* members, int count, const Member* upcoming, 
                 turn_below(&group, g, starts, k)
 
 
-cdef bint begin_member(const UpdateJob* job, Member* member, vec* scratch, Prefetcher* prefetcher) noexcept nogil:
+cdef bint begin_member(const UpdateJob* job, Member* member, num* scratch, Prefetcher* prefetcher) noexcept nogil:
     # Reads the sample. Returns whether it adds weight; if not, the item is finished here.
     cdef const Factor* f = &member.f
     cdef Py_ssize_t block, blocks = blocks_in(f.dim)
     cdef real weight = get(address(&job.weight, member.sample))
     cdef vec amplitude = root(magnitude(splat(weight)))
     cdef signed char* status = job.status + member.sample
-    member.turns = Turns(<real*> (scratch + blocks), scratch, prefetcher)
+    member.turns = Turns(<scalar*> (scratch + blocks), scratch, prefetcher)
     member.fade = get(address(&job.fade, member.sample))
     load_vector(scratch, address(&job.x, member.sample), job.x.step, f.dim)
     if nonfinite_lanes(scratch, blocks) or not isfinite(weight):
         status[0] = NOT_FINITE
         return False
     for block in range(blocks):
-        scratch[block] = scratch[block] * amplitude
+        scratch[block] = scaled(scratch[block], amplitude)
     if weight >= 0:
         return True
     if not remove_tiles(f, member.turns, splat(member.fade)):
@@ -210,7 +212,7 @@ cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         for g in range(present):
             members[adding] = members[g]
             look_ahead(&members[adding].f, (upcoming[g] if g < count else members[g]).f.data)
-            adding += begin_member(job, &members[adding], <vec*> scratch + adding * MEMBER_VECTORS * blocks,
+            adding += begin_member(job, &members[adding], <num*> scratch + adding * MEMBER_VECTORS * blocks,
                                    &prefetcher)
         for g in range(adding if adding > 1 else 0):
             members[g].f.ahead = 0  # the Prefetcher does that instead

@@ -1,29 +1,29 @@
 # Rank-1 changes with the vectors inside one factor.
 
 cdef struct Turns:
-    real* rotations  # every column's, as four scalars in the order of a Rotation's fields
-    vec* x  # what they act on
+    scalar* rotations  # every column's, as four scalars in the order of a Rotation's fields
+    num* x  # what they act on
     Prefetcher* prefetcher
 
 
-cdef inline void remember(real* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
-    cdef real* slot = rotations + 4 * k
-    slot[0], slot[1] = lane(rotation.keep, 0), lane(rotation.take, 0)
-    slot[2], slot[3] = lane(rotation.hold, 0), lane(rotation.give, 0)
+cdef inline void remember(scalar* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
+    cdef scalar* slot = rotations + 4 * k
+    slot[0], slot[1] = lane_num(rotation.keep, 0), lane_num(rotation.take, 0)
+    slot[2], slot[3] = lane_num(rotation.hold, 0), lane_num(rotation.give, 0)
 
 
-cdef inline Rotation recall(const real* rotations, Py_ssize_t k) noexcept nogil:
-    cdef const real* slot = rotations + 4 * k
-    return Rotation(splat(slot[0]), splat(slot[1]), splat(slot[2]), splat(slot[3]))
+cdef inline Rotation recall(const scalar* rotations, Py_ssize_t k) noexcept nogil:
+    cdef const scalar* slot = rotations + 4 * k
+    return Rotation(splat_num(slot[0]), splat_num(slot[1]), splat_num(slot[2]), splat_num(slot[3]))
 
 
-cdef inline void turn_tile(const real* rotations, vec* x, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void turn_tile(const scalar* rotations, num* x, const Factor* f, Py_ssize_t block, Py_ssize_t k,
                            Access access, bint backwards) noexcept nogil:
-    cdef vec tile[TILE_WIDTH]
-    cdef vec rest = pinned(x[0])
+    cdef num tile[TILE_WIDTH]
+    cdef num rest = pinned_num(x[0])
     cdef Rotation rotation
     cdef int n, j
-    rotations = <real*> opaque(<char*> (rotations + 4 * k))
+    rotations = <scalar*> opaque(<char*> (rotations + 4 * k))
     load_tile(tile, f, block, k, access)
     for n in range(TILE_WIDTH):
         j = TILE_WIDTH - 1 - n if backwards else n
@@ -38,25 +38,25 @@ cdef inline void turn_backwards(void* turns, const Factor* f, Py_ssize_t block, 
     turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x + block, f, block, k, access, True)
 
 
-cdef inline void turn_square(const real* rotations, char** rows, Py_ssize_t at, vec* x) noexcept nogil:
+cdef inline void turn_square(const scalar* rotations, char** rows, Py_ssize_t at, num* x) noexcept nogil:
     # LANES columns of contiguous rows. Transposing one tile hides the wait for x in the other.
-    cdef vec square[LANES]
+    cdef num entries[LANES]
     cdef Rotation rotation
     cdef int j
     for j in range(TILES_PER_BLOCK):
-        load_transposed(&square[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * REAL_BYTES, LANES, TILE_WIDTH, 0)
+        load_transposed_nums(&entries[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
     for j in range(LANES):
         rotation = recall(rotations, j)
-        square[j] = turn(&rotation, square[j], x)
+        entries[j] = turn(&rotation, entries[j], x)
     for j in range(TILES_PER_BLOCK):
-        store_transposed(&square[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * REAL_BYTES, LANES, TILE_WIDTH, 0)
+        store_transposed_nums(&entries[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
 
 
 cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noexcept nogil:
     # The tiles left of a diagonal block, with its part of x in a register.
-    cdef vec x = turns.x[block]
+    cdef num x = turns.x[block]
     cdef char* rows[LANES]
-    cdef const real* rotations = turns.rotations
+    cdef const scalar* rotations = turns.rotations
     cdef Prefetcher* prefetcher = turns.prefetcher
     cdef Py_ssize_t n, at, ahead = f.ahead
     cdef int r
@@ -67,29 +67,31 @@ cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noex
     else:
         block_rows(rows, f, block)
         for n in range(block):
-            at = n * VECTOR_BYTES
+            at = n * NUM_BYTES
             if prefetcher.pace:
                 prefetch_next(prefetcher, TILES_PER_BLOCK)
             if ahead and at % CACHE_LINE == 0:
                 for r in range(LANES):
                     prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
+                    if NUM_BYTES > CACHE_LINE:
+                        prefetch_far(rows[r] + (at + ahead + 2 * CACHE_LINE - 1))
             turn_square(rotations + 4 * LANES * n, reusable(rows), at, &x)
     turns.x[block] = x
 
 
-cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_t block, vec* x, unsigned lanes,
+cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_t block, num* x, unsigned lanes,
                             Py_ssize_t ahead) noexcept nogil:
     # Those lanes of one block, in a few contiguous columns whose rotations are in registers.
-    cdef vec entries[TURNED_COLUMNS]
-    cdef vec rest = pinned(x[block]) if lanes == ALL_LANES else choose(mask_of(lanes), x[block], splat(0))
-    cdef Py_ssize_t at = block * VECTOR_BYTES
+    cdef num entries[TURNED_COLUMNS]
+    cdef num rest = pinned_num(x[block]) if lanes == ALL_LANES else zeros_outside(mask_of(lanes), x[block])
+    cdef Py_ssize_t at = block * NUM_BYTES
     cdef int j
     for j in range(TURNED_COLUMNS):
         if ahead:
-            prefetch_far(columns[j] + at + ahead + (VECTOR_BYTES - 1))
-        entries[j] = pinned(load_strided(columns[j] + at, REAL_BYTES, lanes))
+            prefetch_far(columns[j] + at + ahead + (NUM_BYTES - 1))
+        entries[j] = pinned_num(load_strided(columns[j] + at, SCALAR_BYTES, lanes))
     for j in range(TURNED_COLUMNS):
-        store_some(columns[j] + at, turn(&rotations[j], entries[j], &rest), lanes)
+        store_some_nums(columns[j] + at, turn(&rotations[j], entries[j], &rest), lanes)
     x[block] = rest
 
 
@@ -98,7 +100,7 @@ cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t fi
     cdef Rotation rotations[TURNED_COLUMNS]
     cdef char* columns[TURNED_COLUMNS]
     cdef Py_ssize_t block, whole = min(<Py_ssize_t> (<size_t> f.dim // LANES), stop_block), ahead = f.ahead
-    cdef vec* x = turns.x
+    cdef num* x = turns.x
     cdef int j
     for j in range(TURNED_COLUMNS):
         rotations[j] = recall(turns.rotations, k + j)
@@ -132,22 +134,23 @@ cdef struct Member:
 cdef inline void absorb_tile(const Member* alone, Py_ssize_t block, Py_ssize_t k, Py_ssize_t owed) noexcept nogil:
     # Finds the rotations of a tile in the diagonal block, the same in every lane. Between pivots, the `owed` blocks
     # below it catch up with the tile before.
-    cdef vec tile[TILE_WIDTH]
+    cdef num tile[TILE_WIDTH]
     cdef Turns turns = alone.turns
     cdef Rotation rotation
-    cdef vec length, x = turns.x[block], fade = splat(alone.fade)
+    cdef num length, x = turns.x[block]
+    cdef vec fade = splat(alone.fade)
     cdef int j, r
     move_diagonal_tile(tile, &alone.f, block, k, False)
     for j in range(min(alone.f.dim - k, <Py_ssize_t> TILE_WIDTH)):
         r = (k + j) & (LANES - 1)
-        length = absorb(&rotation, lane_of(&tile[j], r), spread(x, r), fade, mask_of(ALL_LANES))
+        length = absorb(&rotation, lane_of(&tile[j], r), spread_num(x, r), fade, mask_of(ALL_LANES))
         remember(turns.rotations, k + j, &rotation)
-        tile[j] = choose(mask_of(1 << r), length, turn(&rotation, tile[j], &x))
+        tile[j] = choose_num(mask_of(1 << r), length, turn(&rotation, tile[j], &x))
         if owed:
             turn_down(&turns, &alone.f, block + 1 + owed * j // TILE_WIDTH, block + 1 + owed * (j + 1) // TILE_WIDTH,
                       k - TILE_WIDTH)
     move_diagonal_tile(tile, &alone.f, block, k, True)
-    turns.x[block] = choose(mask_of(first_lanes(k + TILE_WIDTH - block * LANES)), splat(0), x)
+    turns.x[block] = choose_num(mask_of(first_lanes(k + TILE_WIDTH - block * LANES)), zeros(), x)
 
 
 cdef inline void prefetch_heads(const Factor* f, Py_ssize_t k) noexcept nogil:
@@ -172,25 +175,24 @@ cdef void add_long_columns(Member* alone) noexcept nogil:
 cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
     # Returns whether the factor stays positive definite; if not, it is untouched.
     cdef Py_ssize_t block, t, k, blocks = blocks_in(f.dim)
-    cdef vec squares = splat(0), probe = splat(0), length, pivot
+    cdef vec squares, probe = splat(0), length
+    cdef num pivot
     cdef Rotation rotation
     for block in range(blocks):
-        turns.x[block] = turns.x[block] / fade
+        turns.x[block] = divided(turns.x[block], fade)
     forward_tiles(f, turns.x)
-    for block in range(blocks):
-        squares = multiply_add(turns.x[block], turns.x[block], squares)
-    squares = splat(1 - lane_sum(squares))
+    squares = splat(1 - lane_sum(squares_by_lane(turns.x, blocks)))
     if not bits_of(has_margin(squares)):
         return False
     length = root(squares)
-    memset(turns.rotations + 4 * f.dim, 0, 4 * (blocks * LANES - f.dim) * REAL_BYTES)
+    memset(turns.rotations + 4 * f.dim, 0, 4 * (blocks * LANES - f.dim) * SCALAR_BYTES)
     for k in range(f.dim - 1, -1, -1):
-        pivot = splat(get(element(f, k, k)))
-        probe = watch(probe, pivot * fade)
-        length = release(&rotation, length, &squares, splat((<real*> turns.x)[k]), pivot, fade)
+        pivot = spread_element(f, element(f, k, k))
+        probe = watch_num(probe, scaled(pivot, fade))
+        length = release(&rotation, length, &squares, lane_of(turns.x, k), pivot, fade)
         remember(turns.rotations, k, &rotation)
     suspect_unless_finite(probe)
-    memset(turns.x, 0, blocks * VECTOR_BYTES)
+    memset(turns.x, 0, blocks * NUM_BYTES)
     for block in range(blocks - 1, -1, -1):
         for t in range(tiles_in_block(f, block) - 1, block * TILES_PER_BLOCK - 1, -1):
             turn_backwards(&turns, f, block, t * TILE_WIDTH, CAREFULLY)
@@ -198,4 +200,6 @@ cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
                 sweep_down(turn_backwards, &turns, f, block + 1, blocks, t * TILE_WIDTH)
         if rows_first(f):
             sweep_along(turn_backwards, &turns, f, block, True)
+    for k in range(f.dim if IS_COMPLEX else 0):
+        put(element(f, k, k) + REAL_BYTES, 0)
     return True

@@ -14,7 +14,7 @@ cdef struct Place:
     Py_ssize_t at
     Py_ssize_t step
     Rotation* rotation  # that of the column
-    vec* x  # that of the row
+    num* x  # that of the row
     vec fade
 
 
@@ -24,15 +24,15 @@ cdef inline int values_at_once(Spacing spacing) noexcept nogil:
 
 cdef inline void turn_values(Place* p, int count, bint has_pivot, bint by_rows, Spacing spacing) noexcept nogil:
     # The next `count` values. A pivot is the last of its row, and the first of its column.
-    cdef vec values[TILE_WIDTH]
+    cdef num values[TILE_WIDTH]
     cdef int j
     count = min(count, <int> TILE_WIDTH)
     for j in range(TILE_WIDTH):
-        values[j] = splat(0)
+        values[j] = zeros()
     if spacing == CONTIGUOUS:
-        load_transposed(values, in_memory(p.origins), p.at, LANES, count, 0)
+        load_transposed_nums(values, in_memory(p.origins), p.at, LANES, count, 0)
     else:
-        values[0] = load(p.origins[0] + p.at) if spacing == ADJACENT else gather_one(p.origins, p.at)
+        values[0] = load_num(p.origins[0] + p.at) if spacing == ADJACENT else gather_num(p.origins, p.at)
     if has_pivot and not by_rows:
         values[0] = absorb(p.rotation, values[0], p.x[0], p.fade, mask_of(ALL_LANES))
     for j in range(has_pivot and not by_rows, count - (has_pivot and by_rows)):
@@ -40,11 +40,11 @@ cdef inline void turn_values(Place* p, int count, bint has_pivot, bint by_rows, 
     if has_pivot and by_rows:
         values[count - 1] = absorb(p.rotation + count - 1, values[count - 1], p.x[0], p.fade, mask_of(ALL_LANES))
     if spacing == CONTIGUOUS:
-        store_transposed(values, in_memory(p.origins), p.at, max(p.used, TILE_WIDTH), count, 0)
+        store_transposed_nums(values, in_memory(p.origins), p.at, max(p.used, TILE_WIDTH), count, 0)
     elif spacing == ADJACENT:
-        store(p.origins[0] + p.at, values[0])
+        store_num(p.origins[0] + p.at, values[0])
     else:
-        scatter_one(values[0], p.origins, p.at, p.used)
+        scatter_num(values[0], p.origins, p.at, p.used)
     p.at += count * p.step
     p.rotation += count if by_rows else 0
     p.x += 0 if by_rows else count
@@ -52,7 +52,9 @@ cdef inline void turn_values(Place* p, int count, bint has_pivot, bint by_rows, 
 
 cdef inline void turn_up_to(Place* p, Py_ssize_t count, bint has_pivot, bint by_rows, Spacing spacing) noexcept nogil:
     # With a constant count the values stay in registers, and unused shuffles are compiled away.
-    if TILE_WIDTH == 1 or spacing >= ADJACENT or count == 1:
+    if IS_COMPLEX and spacing == CONTIGUOUS:  # whose transposes are calls anyway
+        turn_values(p, <int> min(count, <Py_ssize_t> TILE_WIDTH), has_pivot, by_rows, spacing)
+    elif TILE_WIDTH == 1 or spacing >= ADJACENT or count == 1:
         turn_values(p, 1, has_pivot, by_rows, spacing)
     elif TILE_WIDTH == 2 or count == 2:
         turn_values(p, 2, has_pivot, by_rows, spacing)
@@ -84,11 +86,11 @@ cdef inline void finish_line(Place* p, Py_ssize_t left, Prefetcher* prefetcher, 
         turn_up_to(p, left, by_rows, by_rows, spacing)
 
 
-cdef inline void add_lines(Factor f, char** origins, int used, vec* x, vec fade, Rotation* rotations,
+cdef inline void add_lines(Factor f, char** origins, int used, num* x, vec fade, Rotation* rotations,
                            Prefetcher* prefetcher, bint by_rows, Spacing spacing) noexcept nogil:
     cdef Py_ssize_t n
     cdef Rotation rotation
-    cdef vec rest
+    cdef num rest
     cdef Place p
     for n in range(f.dim):
         prefetch_next(prefetcher, 1)
@@ -103,7 +105,7 @@ cdef inline void add_lines(Factor f, char** origins, int used, vec* x, vec fade,
             finish_line(&p, f.dim - n - values_at_once(spacing), prefetcher, False, spacing)
 
 
-cdef void add_transposing(const Factor* f, char** origins, int used, vec* x, const vec* fade, Rotation* rotations,
+cdef void add_transposing(const Factor* f, char** origins, int used, num* x, const vec* fade, Rotation* rotations,
                           Prefetcher* prefetcher) noexcept nogil:
     # `origins` are the first elements of factors shaped like f. Any lane may be written, even past `used`, so one with
     # no item of its own must repeat another in all its inputs. Leaves each column's rotation in `rotations`.

@@ -9,53 +9,54 @@ cdef struct Finder:
     Py_ssize_t next  # column
     Py_ssize_t stop
     # The diagonal block that holds that column:
-    vec L[LANES]
-    vec* X
-    vec dots  # of each row of X with the next column's row
+    num L[LANES]
+    num* X
+    num dots  # of each row of X with the next column's row
     vec inverses  # what turns the finished rows of X into u vectors
     real floor  # a pivot needs no scaling if its square is larger
 
 
-cdef inline vec dots_with_row(const vec* X, Py_ssize_t rows, int r) noexcept nogil:
+cdef inline num dots_with_row(const num* X, Py_ssize_t rows, int r) noexcept nogil:
     # Lane i is the dot product of rows i and r, or with r = −1 of row i with itself.
-    cdef const vec* stop = X + rows
-    cdef vec sums[UNROLL]
+    cdef const num* stop = X + rows
+    cdef num sums[UNROLL]
     cdef int j
     for j in range(UNROLL):
-        sums[j] = splat(0)
+        sums[j] = zeros()
     while X < stop:
         for j in range(UNROLL):
-            sums[j] = multiply_add(X[j], X[j] if r < 0 else lane_of(X + j, r), sums[j])
+            sums[j] = add_product(X[j], conjugate(X[j] if r < 0 else lane_of(X + j, r)), sums[j])
         X += UNROLL
     return sum_of_four(sums)
 
 
-cdef inline void scale_rows(vec* X, Py_ssize_t rows, vec scale) noexcept nogil:
+cdef inline void scale_rows(num* X, Py_ssize_t rows, vec scale) noexcept nogil:
     cdef Py_ssize_t m
     for m in range(rows):
-        X[m] = X[m] * scale
+        X[m] = scaled(X[m], scale)
 
 
-cdef inline void move_diagonal(vec* L, const Factor* f, Py_ssize_t block, bint storing) noexcept nogil:
+cdef inline void move_diagonal(num* L, const Factor* f, Py_ssize_t block, bint storing) noexcept nogil:
     cdef int j
     for j in range(TILES_PER_BLOCK):
         move_diagonal_tile(L + j * TILE_WIDTH, f, block, block * LANES + j * TILE_WIDTH, storing)
 
 
 cdef void open_diagonal(Sweep* sweep, Finder* finder, Py_ssize_t block) noexcept nogil:
-    cdef vec upright, squares, pivots = splat(0)
+    cdef num upright, pivots = zeros()
+    cdef vec squares
     cdef int j
     finder.X, finder.inverses = sweep.X + block * sweep.pitch, splat(1)
-    finder.dots, squares = dots_with_row(finder.X, sweep.rows, 0), dots_with_row(finder.X, sweep.rows, -1)
+    finder.dots, squares = dots_with_row(finder.X, sweep.rows, 0), real_part(dots_with_row(finder.X, sweep.rows, -1))
     move_diagonal(finder.L, &sweep.f, block, False)
     for j in range(LANES):
-        pivots = choose(mask_of(1 << j), finder.L[j], pivots)
-    upright = upright_fade(pivots, splat(sweep.fade))
-    if bits_of(equal(upright, splat(1))) != ALL_LANES:
-        sweep.scaled = True
+        pivots = choose_num(mask_of(1 << j), finder.L[j], pivots)
+    upright = unphased(pivots, splat(sweep.fade))
+    if bits_of(equal(rough_size(minus(upright, as_num(splat(1)))), splat(0))) != ALL_LANES:
+        sweep.rescaled = True
         for j in range(LANES):
-            finder.L[j] = finder.L[j] * spread(upright, j)
-    store(sweep.upright + block * LANES, upright)
+            finder.L[j] = times(finder.L[j], spread_num(upright, j))
+    sweep.upright[block] = upright
     # Reflections keep a row's length, so this shows whether products of any two rows will stay in range.
     squares = choose(mask_of(first_lanes(sweep.f.dim - block * LANES)), squares + squares_by_lane(finder.L, LANES),
                      splat(1))
@@ -69,43 +70,45 @@ cdef void close_diagonal(Sweep* sweep, Finder* finder, Py_ssize_t block) noexcep
         reflect_region(sweep, block + 1, blocks_in(finder.stop), block, block + 1, NULL)
 
 
-cdef inline vec reflect_diagonal(Sweep* sweep, Finder* finder, vec dots, bint removing) noexcept nogil:
+cdef inline num reflect_diagonal(Sweep* sweep, Finder* finder, num dots, bint removing) noexcept nogil:
     # Finds the next reflection, applies it to its diagonal block, and returns the `dots` of the one after it. Row r of
     # X is not divided by n yet, so that the products with it need not wait for the square root.
     cdef int j, r = finder.next & (LANES - 1)
     cdef StoredReflection* column = sweep.columns + finder.next
-    cdef vec* X = finder.X
-    cdef const vec* stop = X + sweep.rows
+    cdef num* X = finder.X
+    cdef const num* stop = X + sweep.rows
     cdef lanemask own = mask_of(1 << r)
-    cdef vec a = lane_of(&finder.L[r], r), entry = finder.L[r], squares = spread(dots, r)
-    cdef vec scale, pivot, loss, x
-    cdef vec sums[UNROLL]
+    cdef vec a = real_part(lane_of(&finder.L[r], r)), squares = spread(real_part(dots), r), scale, pivot
+    cdef num entry = finder.L[r], loss, x
+    cdef num sums[UNROLL]
     cdef Reflection reflection
     if rarely(not lane(multiply_add(a, a, squares), 0) > finder.floor):
         scale = rescue_scale(multiply_add(a, a, squares))
         scale_rows(X, sweep.rows, choose(own, scale, splat(1)))
-        pivot = reflect_scaled(&reflection, a, spread(dots_with_row(X, sweep.rows, r), r), scale, removing)
+        pivot = reflect_scaled(&reflection, a, spread(real_part(dots_with_row(X, sweep.rows, r)), r), scale, removing)
         scale_rows(X, sweep.rows, choose(own, reflection.inverse, splat(1)))
         dots, reflection.inverse = dots_with_row(X, sweep.rows, r), splat(1)
     else:
         pivot = reflect(&reflection, a, squares, removing)
     if rarely(not reflection.definite):
         sweep.definite = False
-    dots = dots * reflection.inverse
+    dots = scaled(dots, reflection.inverse)
     loss = reflect_entry(reflection.keep, reflection.share, &entry, dots, removing)
-    loss = choose(mask_of((2 << r) - 1), splat(0), loss * reflection.inverse)
+    loss = choose_num(mask_of((2 << r) - 1), zeros(), scaled(loss, reflection.inverse))
     column.keep, column.share = lane(reflection.keep, 0), lane(reflection.share, 0)
-    store(column.overlap, dots * finder.inverses)  # the lanes before r hold the earlier reflections
-    finder.L[r], finder.inverses = choose(own, pivot, entry), choose(own, reflection.inverse, finder.inverses)
+    x = scaled(dots, finder.inverses)  # the lanes before r hold the earlier reflections
+    memcpy(column.overlap, &x, NUM_BYTES)
+    finder.L[r] = choose_num(own, as_num(pivot), entry)
+    finder.inverses = choose(own, reflection.inverse, finder.inverses)
     finder.next += 1
     if r == LANES - 1:  # no row of the block is left
         return dots
     for j in range(UNROLL):
-        sums[j] = splat(0)
+        sums[j] = zeros()
     while X < stop:
         for j in range(UNROLL):
-            x = multiply_subtract(lane_of(X + j, r), loss, X[j])
-            X[j], sums[j] = x, multiply_add(x, spread(x, (r + 1) & (LANES - 1)), sums[j])
+            x = subtract_product(lane_of(X + j, r), loss, X[j])
+            X[j], sums[j] = x, add_product(x, conjugate(spread_num(x, (r + 1) & (LANES - 1))), sums[j])
         X += UNROLL
     return sum_of_four(sums)
 
@@ -115,13 +118,13 @@ cdef void prefetch_next_factor(const Sweep* sweep, Py_ssize_t k) noexcept nogil:
     cdef const Factor* f = &sweep.f
     cdef bint by_rows = rows_first(f)
     cdef char* at = element(f, k, 0 if by_rows else k) + sweep.ahead
-    cdef char* stop = at + (k + 1 if by_rows else f.dim - k) * REAL_BYTES + CACHE_LINE - 1
+    cdef char* stop = at + (k + 1 if by_rows else f.dim - k) * SCALAR_BYTES + CACHE_LINE - 1
     while at < stop:
         prefetch_far(at)
         at = opaque(at + CACHE_LINE)
 
 
-cdef inline vec take_column(Sweep* sweep, Finder* finder, vec dots) noexcept nogil:
+cdef inline num take_column(Sweep* sweep, Finder* finder, num dots) noexcept nogil:
     cdef Py_ssize_t block = <size_t> finder.next // LANES
     if sweep.ahead:
         prefetch_next_factor(sweep, finder.next)
@@ -134,7 +137,7 @@ cdef inline vec take_column(Sweep* sweep, Finder* finder, vec dots) noexcept nog
         dots = reflect_diagonal(sweep, finder, dots, False)
     if finder.next & (LANES - 1) == 0 or finder.next == finder.stop:
         close_diagonal(sweep, finder, block)
-        return splat(0)
+        return zeros()
     return dots
 
 
@@ -143,6 +146,6 @@ cdef void find_next(Sweep* sweep, Finder* finder) noexcept nogil:
 
 
 cdef void find_remaining(Sweep* sweep, Finder* finder) noexcept nogil:
-    cdef vec dots = finder.dots
+    cdef num dots = finder.dots
     while finder.next < finder.stop:
         dots = take_column(sweep, finder, dots)

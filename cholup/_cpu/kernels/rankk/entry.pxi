@@ -13,7 +13,7 @@ cdef struct ManyJob:
 
 
 cdef inline double rank_k_time(Py_ssize_t elements, Py_ssize_t rows) noexcept nogil:
-    return 10 + elements * (rows + 4.0) * 0.5 / LANES
+    return 10 + elements * (rows + 4.0) * 0.5 * PARTS * PARTS / LANES
 
 
 include "lanes.pxi"
@@ -46,7 +46,7 @@ cdef int run_many(ManyJob* job, cnp.ndarray X, weight, fade, mask, cnp.ndarray s
 
 
 def update_many(factors, X, weight, fade, mask, status, bint may_remove):
-    """A ← fade²·A + Σ weight·x xᵀ in place. `may_remove` is true if any weight is negative."""
+    """A ← fade²·A + Σ weight·x xᴴ in place. `may_remove` is true if any weight is negative."""
     cdef ManyJob job
     read_stack(&job.stack, factors)
     run_many(&job, X, weight, fade, mask, status, may_remove)
@@ -55,9 +55,18 @@ def update_many(factors, X, weight, fade, mask, status, bint may_remove):
 def try_update_many(factors, storage, X, weight, decay, mask, lower):
     """Like `try_update`, for two rows or more."""
     cdef ManyJob job
-    if not (mask is None and recognise(&job.stack, factors, storage, X, 2, weight, decay, lower)
-            and cnp.PyArray_DIM(<cnp.ndarray> X, job.stack.batch.ndim) > 1):
+    if not (mask is None and recognise(&job.stack, factors, storage, X, 2, decay, lower)):
         return None
+    cdef Py_ssize_t i, rows = cnp.PyArray_DIM(<cnp.ndarray> X, job.stack.batch.ndim)
+    weight = plain_weights(weight, &job.stack.batch, 1, storage, 1)
+    if rows < 2 or weight is None:
+        return None
+    cdef bint removes = type(weight) is float and <double> weight < 0
+    if type(weight) is not float:
+        if cnp.PyArray_DIM(<cnp.ndarray> weight, job.stack.batch.ndim) != rows:
+            return None
+        for i in range(cnp.PyArray_SIZE(<cnp.ndarray> weight)):
+            removes |= get(cnp.PyArray_BYTES(<cnp.ndarray> weight) + i * REAL_BYTES) < 0
     status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
-    run_many(&job, X, weight, sqrt(<double> decay), None, status, <double> weight < 0)
+    run_many(&job, X, weight, sqrt(<double> decay), None, status, removes)
     return status

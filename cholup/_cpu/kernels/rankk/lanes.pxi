@@ -2,48 +2,50 @@
 
 cdef inline Py_ssize_t many_lanes_scratch(const Stack* stack) noexcept nogil:
     cdef Py_ssize_t dim = stack.first.dim
-    return (1 if stack.interleaved else 2) * group_bytes(dim) + 2 * FOLDED_ROWS * dim * VECTOR_BYTES
+    return (1 if stack.interleaved else 2) * group_bytes(dim) + 2 * FOLDED_ROWS * dim * NUM_BYTES
 
 
-cdef inline vec dot_product(const vec* u, const vec* x, int rows) noexcept nogil:
-    cdef vec even = u[0] * x[0], odd = u[1] * x[1]
+cdef inline num dot_product(const num* u, const num* x, int rows) noexcept nogil:
+    cdef num even = times(conjugate(u[0]), x[0]), odd = times(conjugate(u[1]), x[1])
     cdef int m
     for m in range(1, rows // 2):
-        even, odd = multiply_add(u[2 * m], x[2 * m], even), multiply_add(u[2 * m + 1], x[2 * m + 1], odd)
-    return even + odd
+        even = add_product(conjugate(u[2 * m]), x[2 * m], even)
+        odd = add_product(conjugate(u[2 * m + 1]), x[2 * m + 1], odd)
+    return plus(even, odd)
 
 
-cdef inline unsigned reflect_lanes(vec* column, vec* X, Py_ssize_t height, int rows, unsigned lanes,
+cdef inline unsigned reflect_lanes(num* column, num* X, Py_ssize_t height, int rows, unsigned lanes,
                                    bint removing) noexcept nogil:
     # Folds `rows` samples into one column, from its pivot down. X[i·FOLDED_ROWS + m] is sample m's entry beside
     # column[i]. Returns the lanes that do not stay positive definite.
-    cdef vec u[FOLDED_ROWS]
+    cdef num u[FOLDED_ROWS]
     cdef Reflection reflection
     cdef lanemask live = mask_of(lanes)
-    cdef vec a, squares, scale, pivot, before, entry, loss
+    cdef vec a, squares, scale, pivot
+    cdef num before, entry, loss
     cdef Py_ssize_t i
     cdef int m
     for m in range(rows):
         u[m] = X[m]
-    a, squares = choose(live, column[0], splat(1)), dot_product(u, u, rows)
+    a, squares = choose(live, real_part(column[0]), splat(1)), real_part(dot_product(u, u, rows))
     if rarely(not is_safe(multiply_add(a, a, squares))):
         scale = rescue_scale(multiply_add(a, a, squares))
         for m in range(rows):
-            u[m] = u[m] * scale
-        pivot = reflect_scaled(&reflection, a, dot_product(u, u, rows), scale, removing)
+            u[m] = scaled(u[m], scale)
+        pivot = reflect_scaled(&reflection, a, real_part(dot_product(u, u, rows)), scale, removing)
     else:
         pivot = reflect(&reflection, a, squares, removing)
-    replace(column, live, pivot, column[0])
+    replace_num(column, live, as_num(pivot), column[0])
     for m in range(rows):
-        u[m] = u[m] * reflection.inverse
+        u[m] = scaled(u[m], reflection.inverse)
     for i in range(1, height):
         X += FOLDED_ROWS
-        before = entry = pinned(column[i])
+        before = entry = pinned_num(column[i])
         loss = reflect_entry(reflection.keep, reflection.share, &entry, dot_product(u, X, rows), removing)
-        replace(column + i, live, entry, before)
-        loss = choose(live, loss, splat(0))
+        replace_num(column + i, live, entry, before)
+        loss = zeros_outside(live, loss)
         for m in range(rows):
-            X[m] = multiply_subtract(u[m], loss, X[m])
+            X[m] = subtract_product(u[m], loss, X[m])
     return lanes & ~reflection.definite
 
 
@@ -69,7 +71,7 @@ cdef inline unsigned row_in_use(const ManyJob* job, const Feed* feed, Py_ssize_t
     return bits
 
 
-cdef unsigned load_samples(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t first, int rows,
+cdef unsigned load_samples(const ManyJob* job, Feed* feed, num* X, Py_ssize_t first, int rows,
                            bint removing) noexcept nogil:
     # Loads the rows whose weight has the sign asked for, and zeros for the rest. Returns the lanes that have any.
     cdef Py_ssize_t i, row, dim = job.stack.first.dim
@@ -82,19 +84,19 @@ cdef unsigned load_samples(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t fi
         wanted = feed.live & row_in_use(job, feed, row) if row < job.rows else 0
         if not wanted:
             for i in range(dim):
-                X[i * FOLDED_ROWS + m] = splat(0)
+                X[i * FOLDED_ROWS + m] = zeros()
             continue
         if is_shared(&job.weight):
             weight = splat(get(feed.weight[0] + row * job.weight.row_step))
         else:
             weight = gather_one(feed.weight, row * job.weight.row_step)
-        gather_line(Line(<char*> (X + m), FOLDED_ROWS * VECTOR_BYTES, 0), feed.X, row * job.X.row_step, job.X.step, dim)
+        gather_line(Line(<char*> (X + m), FOLDED_ROWS * NUM_BYTES, 0), feed.X, row * job.X.row_step, job.X.step, dim)
         negative = wanted & bits_of(less(weight, splat(0)))
         taken = mask_of(negative if removing else wanted & ~negative)
         if bits_of(taken) & bits_of(equal(weight, splat(1))) != ALL_LANES:
             amplitude = root(magnitude(weight))
             for i in range(dim):
-                X[i * FOLDED_ROWS + m] = choose(taken, X[i * FOLDED_ROWS + m] * amplitude, splat(0))
+                X[i * FOLDED_ROWS + m] = zeros_outside(taken, scaled(X[i * FOLDED_ROWS + m], amplitude))
             feed.failed |= wanted & alarmed(watch(splat(0), weight))
         feed.negative |= negative
         lanes |= bits_of(taken)
@@ -102,11 +104,11 @@ cdef unsigned load_samples(const ManyJob* job, Feed* feed, vec* X, Py_ssize_t fi
     return lanes & feed.live
 
 
-cdef inline void sweep_lanes(Feed* feed, vec* column, vec* X, Py_ssize_t dim, int rows, unsigned lanes,
+cdef inline void sweep_lanes(Feed* feed, num* column, num* X, Py_ssize_t dim, int rows, unsigned lanes,
                              int second_rows, unsigned second_lanes, bint removing) noexcept nogil:
     # Two sets of samples take turns at each column, so that one works while the other waits for its square root.
-    cdef vec* second = X + FOLDED_ROWS * dim
-    cdef Py_ssize_t height, line, share = (rows + second_rows) * VECTOR_BYTES
+    cdef num* second = X + FOLDED_ROWS * dim
+    cdef Py_ssize_t height, line, share = (rows + second_rows) * NUM_BYTES
     cdef char* upcoming = feed.upcoming
     cdef unsigned failed = 0
     for height in range(dim, 0, -1):
@@ -125,9 +127,9 @@ cdef inline int rows_to_fold(Py_ssize_t left) noexcept nogil:
     return FOLDED_ROWS if left > FOLDED_ROWS // 2 else FOLDED_ROWS // 2
 
 
-cdef inline void fold_lanes(const ManyJob* job, Feed* feed, vec* triangle, vec* X, bint removing) noexcept nogil:
+cdef inline void fold_lanes(const ManyJob* job, Feed* feed, num* triangle, num* X, bint removing) noexcept nogil:
     cdef Py_ssize_t first = 0, dim = job.stack.first.dim
-    cdef bint in_pairs = not removing and 2 * FOLDED_ROWS * dim * VECTOR_BYTES <= PAIR_BYTES
+    cdef bint in_pairs = not (removing or IS_COMPLEX) and 2 * FOLDED_ROWS * dim * NUM_BYTES <= PAIR_BYTES
     cdef unsigned lanes, second_lanes = 0
     cdef int rows, second_rows
     while first < job.rows and feed.live:
@@ -146,14 +148,14 @@ cdef inline void fold_lanes(const ManyJob* job, Feed* feed, vec* triangle, vec* 
             sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS, lanes, FOLDED_ROWS // 2, second_lanes, removing)
         elif rows == FOLDED_ROWS:
             sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS, lanes, 0, 0, removing)
-        elif job.rows > 2:
+        elif job.rows > 2 and FOLDED_ROWS > 4:
             sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS // 2, lanes, 0, 0, removing)
         else:
             sweep_lanes(feed, triangle, X, dim, 2, lanes, 0, 0, removing)
 
 
 cdef void begin_feed(const ManyJob* job, const Group* group, Feed* feed) noexcept nogil:
-    cdef Py_ssize_t row = 0, size = job.rows * job.stack.first.dim * VECTOR_BYTES
+    cdef Py_ssize_t row = 0, size = job.rows * job.stack.first.dim * NUM_BYTES
     find_rows(feed.X, job.X.data, &job.X.axes, group.item)
     find_rows(feed.weight, job.weight.data, &job.weight.axes, group.item)
     if job.mask.data != NULL:
@@ -176,17 +178,18 @@ cdef void explain_failures(const ManyJob* job, const Group* group, const Feed* f
     for row in range(job.rows):
         probe = watch(splat(0), gather_one(<char**> feed.weight, row * job.weight.row_step))
         for i in range(job.stack.first.dim):
-            probe = watch(probe, gather_one(<char**> feed.X, row * job.X.row_step + i * job.X.step))
+            probe = watch_num(probe, gather_num(<char**> feed.X, row * job.X.row_step + i * job.X.step))
         report(job.status, group.item, (feed.failed | broken) & row_in_use(job, feed, row) & alarmed(probe), NOT_FINITE)
 
 
 cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const ManyJob* job = <ManyJob*> context
     cdef Py_ssize_t i, k, dim = job.stack.first.dim, size = triangular(dim)
-    cdef vec* X = <vec*> scratch
-    cdef vec* work = X + 2 * FOLDED_ROWS * dim
-    cdef vec* triangle
-    cdef vec fade, scale
+    cdef num* X = <num*> scratch
+    cdef num* work = X + 2 * FOLDED_ROWS * dim
+    cdef num* triangle
+    cdef vec fade
+    cdef num scale
     cdef unsigned broken
     cdef Group group
     cdef Feed feed
@@ -199,9 +202,9 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         triangle = open_group(&job.stack, &group, NULL, work + size)
         fade, i = gather_scalars(&job.fade, group.item), 0
         for k in range(dim):
-            scale = upright_fade(triangle[i], fade)
+            scale = unphased(triangle[i], fade)
             for i in range(i, i + dim - k):
-                work[i] = triangle[i] * scale
+                work[i] = times(triangle[i], scale)
             i += 1
         # All that adds goes first, so every step on the way to a positive definite result is one too.
         fold_lanes(job, &feed, work, X, False)
@@ -213,5 +216,5 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         if rarely(feed.failed | broken):
             explain_failures(job, &group, &feed, broken)
         for i in range(size):
-            replace(triangle + i, mask_of(feed.live & ~broken), work[i], triangle[i])
+            replace_num(triangle + i, mask_of(feed.live & ~broken), work[i], triangle[i])
         close_group(&job.stack, &group, triangle)

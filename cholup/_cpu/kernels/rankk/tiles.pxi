@@ -4,20 +4,20 @@ cdef struct StoredReflection:
     # One column's reflection.
     real keep
     real share
-    real overlap[LANES]  # u·u' with the reflections before it in its block
+    real overlap[PARTS * LANES]  # a `num` of u·u' with the reflections before it in its block
 
 
 cdef struct Sweep:
     Factor f
     StoredReflection* columns
-    real* upright  # each column's decay and sign
-    vec* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
+    num* upright  # each column's decay and phase, in blocks
+    num* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
     Py_ssize_t pitch
     Py_ssize_t rows
     Py_ssize_t ahead  # the bytes to the next factor, if that is to be prefetched
     real fade
     bint removing
-    bint scaled  # whether any `upright` so far is not 1
+    bint rescaled  # whether any `upright` so far is not 1
     bint definite
     bint suspicious
     # The part that threads are sharing: these blocks' columns, and all the blocks below them.
@@ -36,8 +36,8 @@ cdef inline Py_ssize_t sweep_pitch(const ManyJob* job) noexcept nogil:
 
 cdef inline Py_ssize_t many_tiles_scratch(const ManyJob* job) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
-    return (blocks_in(dim) * (sweep_pitch(job) + 1) * VECTOR_BYTES + dim * <Py_ssize_t> sizeof(StoredReflection)
-            + (triangular(dim) * REAL_BYTES if job.may_remove else 0))
+    return (blocks_in(dim) * (sweep_pitch(job) + 1) * NUM_BYTES + dim * <Py_ssize_t> sizeof(StoredReflection)
+            + (triangular(dim) * SCALAR_BYTES if job.may_remove else 0))
 
 
 cdef inline Py_ssize_t next_cut(Py_ssize_t block, Py_ssize_t stop, Py_ssize_t width) noexcept nogil:
@@ -50,7 +50,7 @@ cdef void sweep_triangle(Sweep* sweep, Py_ssize_t first_block, Py_ssize_t stop_b
     # all of them through the next few blocks, or the latest through all blocks.
     cdef Py_ssize_t below, previous = first_block, top = first_block, bottom = next_cut(top, stop_block, PANEL_BLOCKS)
     cdef Finder finder
-    finder.dots = splat(0)
+    finder.dots = zeros()
     while top < stop_block and sweep.definite:
         finder.next, finder.stop = top * LANES, min(bottom * LANES, sweep.f.dim)
         below = min(bottom + PANEL_BLOCKS, stop_block)
@@ -75,7 +75,7 @@ cdef void sweep_factor(Sweep* sweep, int threads) noexcept nogil:
     cdef Py_ssize_t blocks = blocks_in(sweep.f.dim)
     cdef Py_ssize_t width = PANEL_BLOCKS * ceil_div(SHARED_COLUMNS, LANES * PANEL_BLOCKS)
     cdef Work work = Work(reflect_below, sweep, 2 * PANEL_BLOCKS, 1, NULL, 0)
-    sweep.stop_block, sweep.scaled = 0, False
+    sweep.stop_block, sweep.rescaled = 0, False
     while sweep.stop_block < blocks and sweep.definite:
         sweep.first_block = sweep.stop_block
         sweep.stop_block = next_cut(sweep.first_block, blocks, width) if threads > 1 else blocks
@@ -96,18 +96,19 @@ cdef inline bint row_used(const ManyJob* job, const Rows* rows, Py_ssize_t row) 
     return job.mask.data == NULL or rows.mask[row * job.mask.row_step] != 0
 
 
-cdef inline bint load_sample(const ManyJob* job, const char* x, real weight, vec* X, Py_ssize_t pitch) noexcept nogil:
+cdef inline bint load_sample(const ManyJob* job, const char* x, real weight, num* X, Py_ssize_t pitch) noexcept nogil:
     # Writes sqrt|weight|·x to X[block·pitch]. Returns whether the weight and x are finite.
-    cdef Py_ssize_t block, dim = job.stack.first.dim, whole = dim // LANES if job.X.step == REAL_BYTES else 0
-    cdef vec entry, amplitude = root(magnitude(splat(weight)))
-    cdef unsigned finite = ALL_LANES
+    cdef Py_ssize_t block, dim = job.stack.first.dim, whole = dim // LANES if job.X.step == SCALAR_BYTES else 0
+    cdef vec amplitude = root(magnitude(splat(weight)))
+    cdef unsigned broken = 0
+    cdef num entry
     for block in range(whole):
-        entry = load(x + block * VECTOR_BYTES)
-        X[block * pitch], finite = entry * amplitude, finite & bits_of(equal(entry - entry, splat(0)))
+        entry = load_num(x + block * NUM_BYTES)
+        X[block * pitch], broken = scaled(entry, amplitude), broken | alarmed(watch_num(splat(0), entry))
     for block in range(whole, blocks_in(dim)):
         entry = load_block(x, job.X.step, dim, block)
-        X[block * pitch], finite = entry * amplitude, finite & bits_of(equal(entry - entry, splat(0)))
-    return finite == ALL_LANES and isfinite(weight)
+        X[block * pitch], broken = scaled(entry, amplitude), broken | alarmed(watch_num(splat(0), entry))
+    return not broken and isfinite(weight)
 
 
 cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint removing) noexcept nogil:
@@ -128,7 +129,7 @@ cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint re
         if sweep.rows:
             for m in range(sweep.rows, UNROLL * ceil_div(sweep.rows, UNROLL)):
                 for block in range(blocks_in(sweep.f.dim)):
-                    sweep.X[block * sweep.pitch + m] = splat(0)
+                    sweep.X[block * sweep.pitch + m] = zeros()
             sweep_factor(sweep, job.threads_within)
             sweep.fade, sweep.ahead = 1, 0
     return True
@@ -142,11 +143,11 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
     cdef Sweep sweep
     cdef real weight
     sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
-    sweep.X, sweep.pitch, sweep.definite, sweep.suspicious = <vec*> scratch, sweep_pitch(job), True, False
-    upcoming = upcoming if triangular(dim) * REAL_BYTES <= NEXT_FACTOR_BYTES else item
+    sweep.X, sweep.pitch, sweep.definite, sweep.suspicious = <num*> scratch, sweep_pitch(job), True, False
+    upcoming = upcoming if triangular(dim) * SCALAR_BYTES <= NEXT_FACTOR_BYTES else item
     sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
-    sweep.upright = <real*> (sweep.X + blocks_in(dim) * sweep.pitch)
-    sweep.columns = <StoredReflection*> (sweep.upright + blocks_in(dim) * LANES)
+    sweep.upright = sweep.X + blocks_in(dim) * sweep.pitch
+    sweep.columns = <StoredReflection*> (sweep.upright + blocks_in(dim))
     for row in range(job.rows):  # the first sweep checks its own rows in time
         weight = get(rows.weight + row * job.weight.row_step)
         if row_used(job, &rows, row) and (weight < 0 or row >= SWEEP_ROWS):
@@ -154,7 +155,7 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
             if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X, 0):
                 return NOT_FINITE
     if removes:  # whether that fails is known only at the last pivot of the last sweep
-        backup = Factor(<char*> (sweep.columns + dim), dim, REAL_BYTES, dim * REAL_BYTES, REAL_BYTES, 0)
+        backup = Factor(<char*> (sweep.columns + dim), dim, SCALAR_BYTES, dim * SCALAR_BYTES, SCALAR_BYTES, 0)
         copy_factor(&sweep.f, &backup)
     if not fold_tiles(job, &rows, &sweep, False):
         return NOT_FINITE

@@ -17,7 +17,7 @@ cdef struct SolveJob:
     Py_ssize_t sides
     bint forward
     bint backward
-    bint multiplies  # by L if `forward`, or else by Lᵀ, instead of solving
+    bint multiplies  # by L if `forward`, or else by Lᴴ, instead of solving
     bint squared  # return |x|² instead of x
 
 
@@ -52,15 +52,15 @@ cdef SolveKernel solve_kernel(const Stack* stack, Py_ssize_t sides) noexcept nog
 
 cdef SolvePlan plan_solve(const SolveJob* job) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
-    cdef double time = 30 + dim * 10 + triangular(dim) * (job.forward + job.backward) * 0.5
+    cdef double time = 30 + dim * 10 + triangular(dim) * (job.forward + job.backward) * PARTS * 0.5
     cdef SolveKernel kernel = solve_kernel(&job.stack, job.sides)
     if kernel == ACROSS_ITEMS:
         return SolvePlan(solve_across_items, LANES, job.sides, time,
                          groups_to_solve(&job.stack) * system_bytes(&job.stack))
     if kernel == ACROSS_SIDES:
         return SolvePlan(solve_across_sides, 1, ceil_div(job.sides, SIDE_VECTORS * LANES), time * SIDE_VECTORS / 2,
-                         dim * SIDE_VECTORS * VECTOR_BYTES)
-    return SolvePlan(solve_within, 1, job.sides, dim * 10 + 2 * time / LANES, (blocks_in(dim) + 1) * VECTOR_BYTES)
+                         dim * SIDE_VECTORS * NUM_BYTES)
+    return SolvePlan(solve_within, 1, job.sides, dim * 10 + 2 * time / LANES, (blocks_in(dim) + 1) * NUM_BYTES)
 
 
 cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const Batch* repeats) noexcept:
@@ -94,7 +94,7 @@ cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray st
 
 
 def solve(factors, b, out, status, bint forward, bint backward):
-    """Apply L⁻¹ and then L⁻ᵀ, each if asked, to the vectors b.
+    """Apply L⁻¹ and then L⁻ᴴ, each if asked, to the vectors b.
 
     `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
     """
@@ -103,8 +103,8 @@ def solve(factors, b, out, status, bint forward, bint backward):
     run_solve(&job, b, out, status, forward, backward)
 
 
-def multiply(factors, z, out, status, bint transposed):
-    """Apply L or Lᵀ to the vectors z, with the shapes of `solve`."""
+def multiply(factors, z, out, status, bint adjoint):
+    """Apply L or Lᴴ to the vectors z, with the shapes of `solve`."""
     cdef SolveJob job
     read_stack(&job.stack, factors)
-    run_solve(&job, z, out, status, not transposed, transposed, True)
+    run_solve(&job, z, out, status, not adjoint, adjoint, True)

@@ -28,42 +28,44 @@ cdef inline int status_of(const Verdict* verdict, int r) noexcept nogil:
 
 cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint interleaved) noexcept nogil:
     # An infinite pivot would only give zeros, so it has to be looked for.
-    cdef vec pivot, probe = splat(0)
+    cdef vec probe = splat(0)
+    cdef num pivot
     cdef unsigned singular = 0
     cdef Line diagonal = Line(f.data, f.down + f.across - f.shrink, f.shrink)
     cdef Py_ssize_t _
     for _ in range(0 if job.multiplies else f.dim):
-        pivot = advance(&diagonal)[0] if interleaved else splat(get(advance(&diagonal)))
-        probe, singular = watch(probe, pivot), singular | bits_of(equal(pivot, splat(0)))
+        pivot = advance(&diagonal)[0] if interleaved else spread_element(f, <char*> advance(&diagonal))
+        probe, singular = watch_num(probe, pivot), singular | bits_of(equal(rough_size(pivot), splat(0)))
     return Verdict(0, singular, alarmed(probe))
 
 
-cdef inline unsigned nonfinite_strided(const vec* x, Py_ssize_t gap, Py_ssize_t dim) noexcept nogil:
+cdef inline unsigned nonfinite_strided(const num* x, Py_ssize_t gap, Py_ssize_t dim) noexcept nogil:
     cdef vec probe = splat(0)
     cdef Py_ssize_t i
     for i in range(dim):
-        probe = watch(probe, x[i * gap])
+        probe = watch_num(probe, x[i * gap])
     return alarmed(probe)
 
 
-cdef unsigned read_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap) noexcept nogil:
+cdef unsigned read_slice(const SolveJob* job, const Slice* s, num* x, Py_ssize_t gap) noexcept nogil:
     # Returns the lanes that are not finite.
     cdef char* rows[LANES]
     slice_rows(rows, &job.b, s)
-    gather_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.b.step, job.stack.first.dim)
+    gather_line(Line(<char*> x, gap * NUM_BYTES, 0), rows, 0, job.b.step, job.stack.first.dim)
     return nonfinite_strided(x, gap, job.stack.first.dim)
 
 
-cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t gap, Verdict verdict) noexcept nogil:
+cdef void write_slice(const SolveJob* job, const Slice* s, num* x, Py_ssize_t gap, Verdict verdict) noexcept nogil:
     cdef char* rows[LANES]
     cdef Py_ssize_t i, size = job.stack.first.dim
-    cdef vec total = splat(0)
+    cdef vec squares = splat(0)
+    cdef num total
     cdef unsigned failed
     cdef int r
     if job.squared:
         for i in range(size):
-            total = multiply_add(x[i * gap], x[i * gap], total)
-        x, size = &total, 1
+            squares = add_square(x[i * gap], squares)
+        total, x, size = as_num(squares), &total, 1
     verdict.broken |= nonfinite_strided(x, gap, size)
     failed = s.group.live & (verdict.not_finite | verdict.singular | verdict.broken)
     if rarely(failed != 0):
@@ -71,12 +73,12 @@ cdef void write_slice(const SolveJob* job, const Slice* s, vec* x, Py_ssize_t ga
         for r in range(s.group.used):
             rows[r][0] = status_of(&verdict, r)
         for i in range(size):
-            x[i * gap] = choose(mask_of(failed), splat(NAN), x[i * gap])
+            x[i * gap] = choose_num(mask_of(failed), splat_num(scalar_from(NAN, NAN)), x[i * gap])
     slice_rows(rows, &job.out, s)
     if s.group.used == LANES:
-        scatter_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.out.step, size, LANES)
+        scatter_line(Line(<char*> x, gap * NUM_BYTES, 0), rows, 0, job.out.step, size, LANES)
     else:
-        scatter_line(Line(<char*> x, gap * VECTOR_BYTES, 0), rows, 0, job.out.step, size, s.group.used)
+        scatter_line(Line(<char*> x, gap * NUM_BYTES, 0), rows, 0, job.out.step, size, s.group.used)
 
 
 cdef inline int groups_to_solve(const Stack* stack) noexcept nogil:
@@ -84,7 +86,7 @@ cdef inline int groups_to_solve(const Stack* stack) noexcept nogil:
 
 
 cdef inline Py_ssize_t system_bytes(const Stack* stack) noexcept nogil:
-    return stack.first.dim * VECTOR_BYTES + (0 if stack.interleaved else group_bytes(stack.first.dim))
+    return stack.first.dim * NUM_BYTES + (0 if stack.interleaved else group_bytes(stack.first.dim))
 
 
 cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -93,7 +95,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef const Stack* stack = &job.stack
     cdef Py_ssize_t dim = stack.first.dim
     cdef Py_ssize_t side, first_side, sides, first
-    cdef Factor f = Factor(NULL, dim, VECTOR_BYTES, dim * VECTOR_BYTES, VECTOR_BYTES, 0)
+    cdef Factor f = Factor(NULL, dim, NUM_BYTES, dim * NUM_BYTES, NUM_BYTES, 0)
     cdef System each[SOLVE_GROUPS]
     cdef Systems systems
     cdef Verdict verdicts[SOLVE_GROUPS]
@@ -106,7 +108,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
         while count < limit and sides == job.sides and start + (count + 1) * sides <= stop:
             count += 1
         for g in range(count):
-            slices[g].over_items, each[g].x = True, <vec*> (scratch + g * system_bytes(stack))
+            slices[g].over_items, each[g].x = True, <num*> (scratch + g * system_bytes(stack))
             consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
             each[g].triangle = open_group(stack, &slices[g].group, NULL, each[g].x + dim)
             f.data = <char*> each[g].triangle
@@ -118,7 +120,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
             systems = Systems(&each[0], count, dim, dim, <char*> each[0].triangle, 0)
             if stack.interleaved and side == first_side:
                 systems.upcoming += count * stack.axes.stride[0]
-                systems.pace = VECTOR_BYTES >> (job.forward and job.backward)
+                systems.pace = NUM_BYTES >> (job.forward and job.backward)
             if job.multiplies:
                 multiply_systems(systems, job.backward)
             else:
@@ -137,7 +139,7 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef Py_ssize_t position, item, first, per_item = ceil_div(job.sides, SIDE_VECTORS * LANES)
     cdef Slice slices[SIDE_VECTORS]
     cdef unsigned not_finite[SIDE_VECTORS]
-    cdef vec* x = <vec*> scratch
+    cdef num* x = <num*> scratch
     cdef Verdict verdict = Verdict(0, 0, 0)
     cdef Factor f
     cdef int v, width
@@ -170,7 +172,7 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     # A position is an item and a right-hand side.
     cdef const SolveJob* job = <SolveJob*> context
     cdef Py_ssize_t position, item, side, i, dim = job.stack.first.dim, blocks = blocks_in(dim)
-    cdef vec* x = <vec*> scratch
+    cdef num* x = <num*> scratch
     cdef Verdict verdict
     cdef char* out
     cdef Factor f
@@ -191,9 +193,9 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         elif job.backward:
             backward_by_columns(&f, x)
         if job.squared:
-            x[0] = splat(lane_sum(squares_by_lane(x, blocks)))
+            x[0] = as_num(splat(lane_sum(squares_by_lane(x, blocks))))
         verdict.broken |= nonfinite_lanes(x, 1 if job.squared else blocks) != 0
         status = status_of(&verdict, 0)
         entry_of(&job.status, item, side)[0] = status
         for i in range(1 if job.squared else dim):
-            put(out + i * job.out.step, NAN if status else (<real*> x)[i])
+            put_scalar(out + i * job.out.step, scalar_from(NAN, NAN) if status else entry_in(x, i))

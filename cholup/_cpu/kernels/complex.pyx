@@ -1,0 +1,8 @@
+"""The kernels for complex factors: those of kernels.pyx, which has the map, without the learning rules."""
+
+include "common.pxi"
+
+include "copy/entry.pxi"
+include "rank1/entry.pxi"
+include "rankk/entry.pxi"
+include "solve/entry.pxi"
