@@ -116,7 +116,8 @@ INLINE num regrouped(num a, int storing) {
 #define HALVES_TRADED(a) (a)
 #endif
     if (!storing) a = HALVES_TRADED(a);
-    UNROLLED for (int n = 0; n < (storing || NARROW < 4 ? 1 : 2); n++) a = (num){zip(a.re, a.im, 0), zip(a.re, a.im, 1)};
+    a = (num){zip(a.re, a.im, 0), zip(a.re, a.im, 1)};
+    if (!storing && NARROW == 4) a = (num){zip(a.re, a.im, 0), zip(a.re, a.im, 1)};
     return storing ? HALVES_TRADED(a) : a;
 #endif
 }

@@ -55,8 +55,8 @@ cdef extern from "machine/transpose.h" nogil:
     vec quotient(vec a, vec b, vec inverse)
 
 
-# A `num` takes no operator, whatever Cython thinks: C refuses one in a complex build. A `scalar` takes them all,
-# but keep its arithmetic out of conditional expressions, whose temporary Cython may make real. -Wconversion shows that.
+# A `num` takes no operator, whatever Cython thinks: C refuses one in a complex build. A `scalar` takes them, but Cython
+# makes it real if it is divided by a real, or if such a mixture is a branch of a conditional expression.
 cdef extern from "machine/numbers.h" nogil:
     ctypedef double scalar
     ctypedef double num
@@ -70,6 +70,7 @@ cdef extern from "machine/numbers.h" nogil:
     void put_scalar(void* address, scalar x)
     scalar scalar_from(real re, real im)
     scalar scalar_conjugate(scalar x)
+    scalar scalar_over(scalar x, real divisor)
     real scalar_square(scalar x)
     real scalar_modulus(scalar x)
     scalar entry_in(const num* x, Py_ssize_t i)  # counting through the lanes of x[0], then of x[1], …

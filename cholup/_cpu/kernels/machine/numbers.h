@@ -63,4 +63,6 @@ INLINE scalar entry_in(const num *x, ptrdiff_t i) { return ((const real *)x)[i];
 INLINE void set_entry(num *x, ptrdiff_t i, scalar value) { ((real *)x)[i] = value; }
 #endif
 
+INLINE scalar scalar_over(scalar x, real divisor) { return x / divisor; }
+
 #endif

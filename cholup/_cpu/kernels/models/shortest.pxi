@@ -131,7 +131,7 @@ cdef Py_ssize_t eliminate(const Spectrum* s, Equations* e, Py_ssize_t done, Role
             row = e.rows + k * e.width
             if scalar_modulus(row[j]) > 1e-100:
                 length = sqrt(scalar_square(top[j]) + scalar_square(row[j]))
-                cosine, sine = top[j] / length, row[j] / length
+                cosine, sine = scalar_over(top[j], length), scalar_over(row[j], length)
                 for i in range(e.width):
                     top[i], row[i] = (scalar_conjugate(cosine) * top[i] + scalar_conjugate(sine) * row[i],
                                       cosine * row[i] - sine * top[i])
@@ -164,7 +164,7 @@ cdef void isolate_basic(const Spectrum* s, Equations* e, double least) noexcept 
         row, scale = e.rows + k * e.width, s.sizes[e.pivots[k] * LANES]
         for j in range(e.dim):
             if e.roles[j] == FREE and scalar_modulus(row[j]) > least * e.spare[j]:
-                row[j] = row[j] * s.sizes[j * LANES] / scale
+                row[j] = scalar_over(row[j] * s.sizes[j * LANES], scale)
             else:
                 row[j] = 0
         for j in range(e.dim, e.width):
@@ -215,7 +215,8 @@ cdef Py_ssize_t fit_shortest(const Design* d, const Spectrum* s, const Py_ssize_
         for m in range(d.dim):
             rows[k * d.width + m] = scalar_conjugate(entry_in(direction(d, s, kept[k]), m * pitch_of(d) + s.lane))
         for m in range(d.targets):
-            rows[k * d.width + d.dim + m] = scalar_conjugate(target_part(d, s, kept[k], m)) / s.values[kept[k] * LANES]
+            rows[k * d.width + d.dim + m] = scalar_over(scalar_conjugate(target_part(d, s, kept[k], m)),
+                                                        s.values[kept[k] * LANES])
     assign_roles(s, &e, tie)
     faint = eliminate(s, &e, 0, FAINT, 1e-4)  # those rows say nothing of the other variables
     e.count = eliminate(s, &e, faint, FREE, tie) - faint
