@@ -68,20 +68,6 @@ cdef inline vec gather_one(char** rows, Py_ssize_t at) noexcept nogil:
     return load(values)
 
 
-cdef inline num gather_num(char** rows, Py_ssize_t at) noexcept nogil:
-    cdef scalar values[LANES]
-    cdef int r
-    for r in range(LANES):
-        values[r] = get_scalar(rows[r] + at)
-    return load_num(values)
-
-
-cdef inline void scatter_num(num value, char** rows, Py_ssize_t at, int used) noexcept nogil:
-    cdef int r
-    for r in range(used):
-        put_scalar(rows[r] + at, lane_num(value, r))
-
-
 cdef inline bint are_consecutive(const Py_ssize_t* positions) noexcept nogil:
     cdef Py_ssize_t gaps = 0
     cdef int r

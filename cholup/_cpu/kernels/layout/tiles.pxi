@@ -62,21 +62,14 @@ cdef inline unsigned inside_triangle(const Factor* f, Py_ssize_t block, Py_ssize
 
 
 cdef inline num load_strided(const char* first, Py_ssize_t step, unsigned lanes) noexcept nogil:
-    cdef scalar values[LANES]
-    cdef int r
-    if step == SCALAR_BYTES:
-        return load_num(first) if lanes == ALL_LANES else load_some_nums(first, lanes)
-    for r in range(LANES):
-        values[r] = get_scalar(first + r * step) if lanes >> r & 1 else 0
-    return load_num(values)
+    if step != SCALAR_BYTES:
+        return load_apart(first, step, lanes)
+    return load_num(first) if lanes == ALL_LANES else load_some_nums(first, lanes)
 
 
 cdef inline void store_strided(char* first, Py_ssize_t step, num value, unsigned lanes) noexcept nogil:
-    cdef int r
     if step != SCALAR_BYTES:
-        for r in range(LANES):
-            if lanes >> r & 1:
-                put_scalar(first + r * step, lane_num(value, r))
+        store_apart(first, step, value, lanes)
     elif lanes == ALL_LANES:
         store_num(first, value)
     else:

@@ -13,8 +13,10 @@
 #define NUM_BYTES (PARTS * VECTOR_BYTES)
 
 #if IS_COMPLEX
+#define FOR_EACH_LANE ROLLED /* unrolling gains little, and is slow to build */
 #include "complex_numbers.h"
 #else
+#define FOR_EACH_LANE UNROLLED
 typedef real scalar;
 typedef vec num;
 
@@ -62,6 +64,28 @@ INLINE real scalar_modulus(scalar x) { return BY_DTYPE(fabsf, fabs)(x); }
 INLINE scalar entry_in(const num *x, ptrdiff_t i) { return ((const real *)x)[i]; }
 INLINE void set_entry(num *x, ptrdiff_t i, scalar value) { ((real *)x)[i] = value; }
 #endif
+
+/* Scalars that lie `step` bytes apart, in the lanes of `bits` alone. */
+INLINE num load_apart(const char *first, ptrdiff_t step, unsigned bits) {
+    scalar values[LANES];
+    FOR_EACH_LANE for (int r = 0; r < LANES; r++) values[r] = bits >> r & 1 ? get_scalar(first + r * step) : 0;
+    return load_num(values);
+}
+
+INLINE void store_apart(char *first, ptrdiff_t step, num a, unsigned bits) {
+    FOR_EACH_LANE for (int r = 0; r < LANES; r++) if (bits >> r & 1) put_scalar(first + r * step, lane_num(a, r));
+}
+
+/* One scalar from each of the rows, or to the first `used` of them. */
+INLINE num gather_num(char *const *rows, ptrdiff_t at) {
+    scalar values[LANES];
+    FOR_EACH_LANE for (int r = 0; r < LANES; r++) values[r] = get_scalar(rows[r] + at);
+    return load_num(values);
+}
+
+INLINE void scatter_num(num a, char *const *rows, ptrdiff_t at, int used) {
+    FOR_EACH_LANE for (int r = 0; r < LANES; r++) if (r < used) put_scalar(rows[r] + at, lane_num(a, r));
+}
 
 INLINE scalar scalar_over(scalar x, real divisor) { return x / divisor; }
 
