@@ -54,6 +54,9 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         metafunc.parametrize("backend", list(_backends(metafunc.config)), indirect=True)
+    if "any_dtype" in metafunc.fixturenames:
+        complex_names = [] if metafunc.config.getoption("cuda") else ["complex64", "complex128"]
+        metafunc.parametrize("any_dtype", ["float32", "float64", *complex_names], indirect=True)
 
 
 @pytest.fixture
@@ -70,6 +73,12 @@ def cpu_backend(request, monkeypatch):
 
 @pytest.fixture(params=["float32", "float64"])
 def dtype(request):
+    return np.dtype(request.param)
+
+
+@pytest.fixture
+def any_dtype(request):
+    """The real dtypes and, except with ``--cuda``, the complex ones."""
     return np.dtype(request.param)
 
 

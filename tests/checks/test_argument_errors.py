@@ -92,7 +92,7 @@ def test_another_out_is_untouched_when_an_argument_is_refused():
         ("init", 1e300, ValueError),
         ("init", 1j, TypeError),
         ("init", np.ones(3), (TypeError, ValueError)),
-        ("dtype", np.complex128, TypeError),
+        ("dtype", object, TypeError),
         ("device", "tpu", ValueError),
     ],
 )

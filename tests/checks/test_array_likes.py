@@ -193,10 +193,13 @@ REFUSED = {
 }
 if np.finfo(np.longdouble).nmant > np.finfo(np.float64).nmant:
     REFUSED["long-double"] = (lambda values: values.astype(np.longdouble), "")
+    REFUSED["complex-long-double"] = (lambda values: values.astype(np.clongdouble), "")
 
 
-@pytest.mark.parametrize("argument", ["L", "x", "weight", "decay"])
-@pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [(name, key) for name in REFUSED for key in ["L", "x", "weight", "decay"] if (name, key) != ("complex", "L")],
+)
 def test_type_error_and_not_a_guess(argument, name):
     wrap, hint = REFUSED[name]
     arguments = {"L": builders.identities(2, 3), "x": np.ones((2, 3)), "weight": np.ones(2), "decay": np.ones(2)}

@@ -57,3 +57,21 @@ def test_a_bank_that_another_thread_was_using(tmp_path):
         done.set()
     """
     assert run_python(code, tmp_path, OMP_NUM_THREADS="2").split() == ["True"] * 3
+
+
+@pytest.mark.parametrize("in_parent", ["float64", "complex64"])
+def test_complex_kernels_that_load_before_or_after_the_fork(tmp_path, in_parent):
+    code = f"""
+        import multiprocessing, numpy as np, threadpoolctl, cholup
+
+        def work(dtype):
+            L, x = np.full((500_000, 1, 1), 3, dtype), np.full((500_000, 1), 4, dtype)
+            with threadpoolctl.threadpool_limits(3, user_api="openmp"):
+                right = bool((cholup.update(L, x) == 5).all())
+                return right, cholup._cpu.loader.active.kernels_for(L.dtype).max_threads()
+
+        assert work({in_parent!r})[0]
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.map_async(work, ["complex64", "complex128"]).get(timeout=60))
+    """
+    assert run_python(code, tmp_path, OMP_NUM_THREADS="2") == "[(True, 1), (True, 1)]"

@@ -237,3 +237,33 @@ def test_importing_again_is_harmless(tmp_path):
         print(bank.factors().item(), first.update([[3]], [4]).item(), second.update([[3]], [4]).item())
     """
     assert run_python(code, tmp_path) == "5.0 5.0 5.0"
+
+
+def test_complex_kernels_load_when_first_needed(tmp_path):
+    code = """
+        import sys, numpy as np, cholup
+
+        def report():
+            print(sorted(name.partition("_complex")[2] for name in sys.modules if "_cpu._" in name and "_complex" in name))
+
+        cholup.update([[3]], [4]), cholup.CholeskyBank(2), cholup.StreamingCovariance(2)
+        cholup.show_config(mode="dicts")
+        report()
+        cholup.update(np.complex64([[3]]), [4j])
+        report()
+        cholup.CholeskyBank(2, dtype=complex)
+        report()
+    """
+    assert run_python(code, tmp_path).splitlines() == ["[]", "['64']", "['128', '64']"]
+
+
+def test_missing_complex_kernels_are_named_when_needed(package):
+    code = f"""{IMPORT_THE_COPY}
+    try:
+        cholup.update([[3j]], [4])
+    except ImportError as error:
+        print(error)
+    """
+    printed = run_python(code, package.root)
+    assert f"_{AVAILABLE[0]}_complex128" in printed
+    assert "reinstall" in printed

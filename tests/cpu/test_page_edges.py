@@ -23,12 +23,12 @@ def fence(request):
 
 
 @pytest.mark.parametrize("lower", [True, False])
-def test_factors(cpu_backend, dtype, rng, fence, lower):
+def test_factors(cpu_backend, any_dtype, rng, fence, lower):
     def oriented(factors):
-        return factors if lower else factors.mT
+        return factors if lower else reference.adjoint(factors)
 
     for batch, dim in SHAPES:
-        L, x = builders.problem(rng, batch, dim, dtype)
+        L, x = builders.problem(rng, batch, dim, any_dtype)
         for weight in [1.0, -1.0]:
             expected = reference.updated(L, x, weight)
             for call, samples in [(cholup.update, x), (cholup.update_many, np.stack([x / 2] * 4, axis=1))]:

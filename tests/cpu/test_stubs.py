@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cholup
@@ -32,13 +33,15 @@ def test_features_pass_stubtest(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_kernels_match_their_protocol(cpu_backend, dtype):
-    """stubtest cannot pair one protocol with six modules, and their functions carry no signature, so ask them."""
-    module = loader.active.kernels[dtype]
+def test_kernels_match_their_protocol(cpu_backend, any_dtype):
+    """stubtest cannot pair one protocol with many modules, and their functions carry no signature, so ask them."""
+    module = loader.active.kernels_for(any_dtype)
     stub = ast.parse((PACKAGE / "_cpu" / "kernels.pyi").read_text("utf-8"))
     methods = {
         node.name: [argument.arg for argument in node.args.args[1:]]
-        for node in ast.walk(stub)
+        for protocol in stub.body
+        if isinstance(protocol, ast.ClassDef) and (any_dtype.kind == "f" or protocol.name != "Kernels")
+        for node in protocol.body
         if isinstance(node, ast.FunctionDef)
     }
     functions = {name for name, value in vars(module).items() if callable(value) and not name.startswith("_")}
@@ -54,10 +57,11 @@ def test_kernels_match_their_protocol(cpu_backend, dtype):
                 function(*[None] * (position + 1), **{parameter: None})
 
 
-def test_the_models_engine_matches_its_protocol(cpu_backend):
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_the_models_engine_matches_its_protocol(cpu_backend, dtype):
     stub = ast.parse((PACKAGE / "_cpu" / "models.pyi").read_text("utf-8"))
     methods = {node.name: node.args.args[1:] for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)}
-    kind = loader.active.models.Engine
+    kind = loader.active.models_for(np.dtype(dtype)).Engine
     assert {name for name in vars(kind) if not name.startswith("_")} == methods.keys() - {"__init__"}
     for name, parameters in methods.items():
         for position, parameter in enumerate(parameters):

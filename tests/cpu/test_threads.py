@@ -21,12 +21,12 @@ import cholup
 @example(dim=9, threads=2, indexed=True)
 @example(dim=20, threads=3, indexed=False)
 @example(dim=141, threads=3, indexed=True)
-def test_thread_count_changes_no_bit(cpu_backend, dtype, in_bank, dim, threads, indexed):
+def test_thread_count_changes_no_bit(cpu_backend, any_dtype, in_bank, dim, threads, indexed):
     rng = np.random.default_rng(dim)
     batch = 100_000 // dim // (1 + dim // 20) + 1  # Enough work for a team, and no more.
     count = 2 * batch if indexed else batch
-    L = np.resize(builders.factors(rng, 7, dim, dtype), (batch, dim, dim))
-    x = builders.vectors(rng, count, dim, dtype)
+    L = np.resize(builders.factors(rng, 7, dim, any_dtype), (batch, dim, dim))
+    x = builders.vectors(rng, count, dim, any_dtype)
     keywords = {
         "weight": rng.choice([1, 1, -0.125, -100, np.nan], count),
         "decay": rng.uniform(0.5, 1, count),
@@ -49,8 +49,8 @@ def test_thread_count_changes_no_bit(cpu_backend, dtype, in_bank, dim, threads, 
 
 @needs_openmp
 @pytest.mark.parametrize(("batch", "dim"), [(20_001, 9), (67, 141)])
-def test_a_team_copies_into_and_out_of_a_bank(cpu_backend, dtype, rng, batch, dim):
-    L = np.resize(builders.factors(rng, 7, dim, dtype), (batch, dim, dim))
+def test_a_team_copies_into_and_out_of_a_bank(cpu_backend, any_dtype, rng, batch, dim):
+    L = np.resize(builders.factors(rng, 7, dim, any_dtype), (batch, dim, dim))
     bank = on_threads(3, cholup.CholeskyBank.from_factors, lambda: L)
     assert_same_bits(on_threads(3, cholup.CholeskyBank.factors, lambda: bank), L)
 
@@ -58,12 +58,16 @@ def test_a_team_copies_into_and_out_of_a_bank(cpu_backend, dtype, rng, batch, di
 @needs_openmp
 @pytest.mark.parametrize("kept", ["lower", "upper", "bank"])
 @pytest.mark.parametrize(("batch", "dim", "count"), [((), 701, 70), ((2001,), 9, 21)], ids=["one-large", "many-small"])
-def test_thread_count_changes_no_bit_of_update_many(cpu_backend, dtype, rng, kept, batch, dim, count):
-    L, X = builders.factors(rng, batch, dim, dtype), builders.rows(rng, batch, count, dim, dtype)
+def test_thread_count_changes_no_bit_of_update_many(cpu_backend, any_dtype, rng, kept, batch, dim, count):
+    L, X = builders.factors(rng, batch, dim, any_dtype), builders.rows(rng, batch, count, dim, any_dtype)
     keywords = {"weight": np.resize([1, 2, -0.125], X.shape[:-1]), "decay": 0.9}
 
     def prepare():
-        return cholup.CholeskyBank.from_factors(L) if kept == "bank" else (L if kept == "lower" else L.mT).copy()
+        return (
+            cholup.CholeskyBank.from_factors(L)
+            if kept == "bank"
+            else (L if kept == "lower" else reference.adjoint(L)).copy()
+        )
 
     def update(target):
         if kept == "bank":
@@ -77,8 +81,8 @@ def test_thread_count_changes_no_bit_of_update_many(cpu_backend, dtype, rng, kep
 
 @needs_openmp
 @pytest.mark.parametrize(("batch", "dim", "sides"), [((), 200, 301), ((5001,), 9, 3), ((67,), 141, 1)])
-def test_thread_count_changes_no_bit_of_a_solve(cpu_backend, dtype, rng, batch, dim, sides):
-    L, b = builders.factors(rng, batch, dim, dtype), builders.vectors(rng, (sides, *batch), dim, dtype)
+def test_thread_count_changes_no_bit_of_a_solve(cpu_backend, any_dtype, rng, batch, dim, sides):
+    L, b = builders.factors(rng, batch, dim, any_dtype), builders.vectors(rng, (sides, *batch), dim, any_dtype)
     assert_same_bits(*(on_threads(threads, lambda L: cholup.solve_vec(L, b), lambda: L) for threads in [3, 1]))
 
 

@@ -10,10 +10,37 @@ def batch_shape(batch):
     return batch if isinstance(batch, tuple) else (batch,)
 
 
+def real(dtype):
+    """The type of a part of ``dtype``, which is that of weights and norms."""
+    return np.finfo(dtype).dtype
+
+
+def normal(rng, shape, dtype=np.float64):
+    """Double-precision values of variance 1, complex if ``dtype`` is."""
+    values = rng.standard_normal(shape)
+    return (values + 1j * rng.standard_normal(shape)) / np.sqrt(2) if np.dtype(dtype).kind == "c" else values
+
+
+def signs(rng, shape, dtype=np.float64):
+    """Values of size 1, as on the diagonal of QR's factor. If they may be complex, about half are."""
+    values = rng.choice([-1, 1], shape)
+    if np.dtype(dtype).kind == "c":
+        values = np.where(rng.random(shape) < 0.5, values, np.exp(2j * np.pi * rng.random(shape)))
+    return values.astype(dtype)
+
+
+def ldexp(values, exponents):
+    """``np.ldexp``, for complex values too."""
+    result = np.ldexp(values.real, exponents).astype(values.dtype)
+    if values.dtype.kind == "c":
+        result.imag = np.ldexp(values.imag, exponents)
+    return result
+
+
 def factors(rng, batch, dim, dtype=np.float64):
     """Dense lower factors with a positive diagonal and a condition number of about 3."""
     batch = batch_shape(batch)
-    L = np.tril(rng.standard_normal((*batch, dim, dim)), -1) * (0.5 / np.sqrt(max(dim, 1)))
+    L = np.tril(normal(rng, (*batch, dim, dim), dtype), -1) * (0.5 / np.sqrt(max(dim, 1)))
     return (L + np.eye(dim) * rng.uniform(1, 2, (*batch, 1, dim))).astype(dtype)
 
 
@@ -23,12 +50,12 @@ def identities(batch, dim, dtype=np.float64):
 
 def vectors(rng, batch, dim, dtype=np.float64):
     """Vectors whose norm is about 1."""
-    return (rng.standard_normal((*batch_shape(batch), dim)) / np.sqrt(max(dim, 1))).astype(dtype)
+    return (normal(rng, (*batch_shape(batch), dim), dtype) / np.sqrt(max(dim, 1))).astype(dtype)
 
 
 def leveraged(rng, L, leverage=0.5):
-    """Vectors with ``xᵀ A⁻¹ x = leverage``: ``A - x xᵀ`` is positive definite exactly when that is below 1."""
-    p = rng.standard_normal(L.shape[:-1])
+    """Vectors with ``xᴴ A⁻¹ x = leverage``: ``A - x xᴴ`` is positive definite exactly when that is below 1."""
+    p = normal(rng, L.shape[:-1], L.dtype)
     p *= np.sqrt(np.asarray(leverage))[..., None] / np.linalg.norm(p, axis=-1, keepdims=True)
     return (L @ p[..., None])[..., 0].astype(L.dtype)
 
@@ -58,12 +85,13 @@ def embed(rng, L, x, batch, dim):
 
 def rows(rng, batch, count, dim, dtype=np.float64):
     """``count`` rows for each item, whose squared norms add up to about 1."""
-    return (vectors(rng, (*batch_shape(batch), count), dim) / np.sqrt(max(count, 1))).astype(dtype)
+    wide = np.promote_types(dtype, np.float64)
+    return (vectors(rng, (*batch_shape(batch), count), dim, wide) / np.sqrt(max(count, 1))).astype(dtype)
 
 
 def block_problem(rng, batch, count, dim, dtype=np.float64):
-    """Factors, and rows with ``Σ xᵀ A⁻¹ x = 0.5``: any of them can be removed with weights of up to 1.5."""
+    """Factors, and rows with ``Σ xᴴ A⁻¹ x = 0.5``: any of them can be removed with weights of up to 1.5."""
     L = factors(rng, batch, dim, dtype)
-    P = rng.standard_normal((*L.shape[:-2], count, dim))
+    P = normal(rng, (*L.shape[:-2], count, dim), dtype)
     P *= np.sqrt(0.5) / np.linalg.norm(P, axis=(-2, -1), keepdims=True) if P.size else 1
     return L, (P @ L.mT).astype(dtype)

@@ -71,11 +71,12 @@ class InArray(Holder):
         self._store(L)
 
     def _oriented(self, array):
-        return array if self.lower else array.mT
+        return array if self.lower else array.conj().mT
 
     def _store(self, L):
-        values = self._oriented(np.where(self.triangle, L, np.nan))
-        self.array, self.buffer = layouts.lay_out(self.backend, values, self.layout)
+        nan = complex(np.nan, np.nan) if np.iscomplexobj(L) else np.nan
+        values = self._oriented(np.where(self.triangle, L, nan))
+        self.array, self.buffer = layouts.lay_out(self.backend, values, self.layout, nan)
 
     def _call(self, name, x, **keywords):
         before = self.backend.host(self.buffer).copy()
@@ -106,7 +107,7 @@ class InPlace(InArray):
     def _accept(self, result, before):
         assert result is self.array
         view = self.layout(result.shape)[1]
-        np.copyto(self._oriented(view(before)), self._oriented(self.backend.host(result)), where=self.triangle)
+        np.copyto(view(before), self.backend.host(result), where=self._oriented(self.triangle))
         assert_same_bits(self.backend.host(self.buffer), before)
 
 

@@ -30,7 +30,7 @@ def test_from_factors_reads_one_triangle_in_any_layout(backend, dtype, shape, rn
     L = builders.factors(rng, *shape, dtype)
     given = np.where(np.tri(shape[1], dtype=bool), L, np.nan)
     for layout in [layouts.c_order, layouts.f_order, layouts.strided, layouts.backwards]:
-        array, _ = layouts.lay_out(backend, given if lower else given.mT, layout)
+        array, _ = layouts.lay_out(backend, given if lower else reference.adjoint(given), layout)
         bank = CholeskyBank.from_factors(array, lower=lower)
         assert (bank.dim, bank.batch, bank.dtype, bank.device) == (shape[1], shape[:1], dtype, backend.device)
         assert_same_bits(backend.host(bank.factors()), L)

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import builders, layouts
+from support import builders, layouts, reference
 from support.checks import assert_vectors
 from support.pages import fenced
 
@@ -20,7 +20,7 @@ ROUTES = [(37, 2, 7), (3, 35, 21), (3, 1, 70)]
 
 
 def product(L, z, adjoint):
-    return ((L.mT if adjoint else L).astype(np.float64) @ z[..., None])[..., 0]
+    return (reference.widened(reference.adjoint(L) if adjoint else L) @ z[..., None])[..., 0]
 
 
 def check(held, L, z):
@@ -64,6 +64,6 @@ def test_page_edges(cpu_backend, dtype, rng, at_end):
     for batch, sides, dim in [(*pair, dim) for pair in [(1, 1), (16, 1), (1, 17)] for dim in [*range(1, 20), 35, 109]]:
         L, z = builders.factors(rng, batch, dim, dtype), builders.vectors(rng, (sides, batch), dim, dtype)
         for lower in [True, False]:
-            held, vectors = fenced(L if lower else L.mT, at_end), fenced(z, at_end)
+            held, vectors = fenced(L if lower else reference.adjoint(L), at_end), fenced(z, at_end)
             for adjoint in [False, True]:
                 assert_vectors(cholup.color(held, vectors, adjoint=adjoint, lower=lower), product(L, z, adjoint))

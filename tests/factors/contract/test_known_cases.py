@@ -79,7 +79,7 @@ def test_one_of_two_downdates_fails(hold_anywhere, dtype):
 
 
 def test_squares_that_overflow_or_underflow(hold, dtype):
-    for scale in [1e25, 1e-25] if dtype == np.float32 else [1e200, 1e-200]:
+    for scale in [1e25, 1e-25] if builders.real(dtype) == np.float32 else [1e200, 1e-200]:
         for batch in [(), (35,)]:
             held, x = hold(np.full((*batch, 1, 1), 3 * scale, dtype)), np.full((*batch, 1), 4 * scale)
             held.update(x)
@@ -123,8 +123,10 @@ def test_solve_after_one_update_of_zero_is_singular(hold, dtype, batch):
     assert np.isnan(result).all()
 
 
-def test_complex_vector_is_refused(hold, dtype):
-    held = hold(np.eye(2, dtype=dtype))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_complex_vector_is_refused_by_a_real_factor(hold, dtype):
+    L = np.eye(2, dtype=dtype)
+    held = hold(L)
     with pytest.raises(TypeError, match="complex"):
         held.update([1, 1j])
-    assert_same_bits(held.factors(), np.eye(2, dtype=dtype))
+    assert_same_bits(held.factors(), L)

@@ -16,6 +16,7 @@ def test_starts_as_a_small_float32_identity(backend, trainable):
 
 
 @pytest.mark.parametrize("mask_dtype", [bool, np.int32, np.float32])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_each_call_reads_what_the_arrays_hold_then(backend, dtype, rng, mask_dtype):
     x, mask = backend.array(np.zeros((37, 5), dtype)), backend.array(np.zeros(37, mask_dtype))
     L, update_op = cholesky_update(x, mask)

@@ -15,7 +15,7 @@ def test_another_array_gets_the_result_and_zeros(backend, dtype, shape, rng, lay
     mask = np.arange(len(L)) != 0
     x[1] = np.nan
     given = np.where(np.tri(shape[1], dtype=bool), L, np.nan)
-    given = given if lower else given.mT
+    given = given if lower else reference.adjoint(given)
     source = backend.array(given.copy())
     out, _ = layouts.lay_out(backend, np.full_like(L, np.nan), layout)
 
@@ -24,8 +24,8 @@ def test_another_array_gets_the_result_and_zeros(backend, dtype, shape, rng, lay
     )
 
     assert result is out
-    result = backend.host(out) if lower else backend.host(out).mT
-    assert_same_bits(result[:2], L[:2])
+    result = backend.host(out) if lower else reference.adjoint(backend.host(out))
+    assert_same_bits(np.tril(result[:2]), L[:2])
     assert_factor(result[2:], reference.updated(L[2:], x[2:]))
     assert not np.triu(result, 1).any()
     assert_same_bits(backend.host(source), given)
@@ -83,8 +83,9 @@ def test_per_item_values_may_be_views_into_the_factors(backend, dtype, rng, keyw
     L, x = builders.problem(rng, 300, 3, dtype)
     L[:, 1, 0] = builders.some(rng, 300) if keyword == "mask" else rng.uniform(0.5, 1, 300)
     array = backend.array(L.copy())
-    cholup.update(array, backend.array(x), out=array, **{keyword: array[::-1, 1, 0]})
-    assert_factor(backend.host(array), reference.updated(L, x, **{keyword: L[::-1, 1, 0]}))
+    parts = array.real if dtype.kind == "c" else array
+    cholup.update(array, backend.array(x), out=array, **{keyword: parts[::-1, 1, 0]})
+    assert_factor(backend.host(array), reference.updated(L, x, **{keyword: L.real[::-1, 1, 0]}))
 
 
 def test_factor_and_vector_interleaved_in_one_buffer(backend, rng):

@@ -41,9 +41,16 @@ densities = st.sampled_from([0.05, 0.5, 0.95])
 @given(problem=problems, decades=st.integers(0, 8), density=densities)
 def test_residual_is_small_however_ill_conditioned(backend, dtype, problem, decades, density):
     rng, L, x = problem.build(dtype)
-    L *= 10 ** rng.uniform(-decades, decades, L.shape) * rng.choice([-1, 1], L.shape) * (rng.random(L.shape) < density)
+    L *= (
+        10 ** rng.uniform(-decades, decades, L.shape)
+        * builders.signs(rng, L.shape, dtype)
+        * (rng.random(L.shape) < density)
+    )
     x *= 10 ** rng.uniform(-decades, decades, x.shape)
-    weight, decay = (10 ** rng.uniform(-2, 2, problem.batch)).astype(dtype), rng.uniform(0.1, 2, problem.batch)
+    weight, decay = (
+        (10 ** rng.uniform(-2, 2, problem.batch)).astype(builders.real(dtype)),
+        rng.uniform(0.1, 2, problem.batch),
+    )
     held = problem.hold(backend, L)
     held.update(x, weight=weight, decay=decay)
     assert_factors_matrix(held.factors(), reference.updated_matrix(L, x, weight, decay, np.longdouble))

@@ -23,7 +23,7 @@ def without(A, position):
 
 
 def as_lower(held, result):
-    return result if held.lower else result.mT
+    return result if held.lower else reference.adjoint(result)
 
 
 def problems(rng, dtype):
@@ -36,13 +36,13 @@ def problems(rng, dtype):
 
 def with_any_signs(rng, A, dtype):
     L = reference.cholesky(A) if A.size else A
-    return (L * rng.choice([-1, 1], (*A.shape[:-2], 1, A.shape[-1]))).astype(dtype)
+    return (L * builders.signs(rng, (*A.shape[:-2], 1, A.shape[-1]), dtype)).astype(dtype)
 
 
 def test_insert_matches_scipy(hold, dtype, rng):
     for A, position in problems(rng, dtype):
         held = hold(with_any_signs(rng, without(A, position), dtype))
-        result = as_lower(held, held.query("insert", position, A[..., position, :]))
+        result = as_lower(held, held.query("insert", position, A[..., position]))
         assert result.dtype == dtype
         assert not np.triu(result, 1).any()
         assert_factor(result, reference.cholesky(A), steps=2)
@@ -69,8 +69,8 @@ def test_delete_from_singular_factors(hold, dtype, rng):
 
 @pytest.mark.parametrize("position", [0, 2, 4])
 def test_insert_fails_item_by_item(hold, dtype, rng, position):
-    A = reference.gram(builders.factors(rng, 9, 5))
-    L, column = reference.cholesky(without(A, position)).astype(dtype), A[:, position].copy()
+    A = reference.gram(builders.factors(rng, 9, 5, np.promote_types(dtype, np.float64)))
+    L, column = reference.cholesky(without(A, position)).astype(dtype), A[..., position].copy()
     column[0, position], column[1, position], column[2, 3] = -1, 0, 100
     column[3, 0], column[4, -1] = np.nan, np.inf
     L[5, 3, 0], L[6, 3, 3] = np.nan, np.inf

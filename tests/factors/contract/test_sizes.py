@@ -42,16 +42,16 @@ def test_items_whole_pages_apart(backend, dtype, rng, batch, dim, lower):
     """They are grouped in their own way, which must not disturb skipped, failed or downdated items."""
     L, x = builders.problem(rng, batch, dim, dtype)
     keywords = {
-        "weight": np.resize([1, 2, -0.5], batch).astype(dtype),
-        "decay": rng.uniform(0.5, 1, batch).astype(dtype),
+        "weight": np.resize([1, 2, -0.5], batch).astype(builders.real(dtype)),
+        "decay": rng.uniform(0.5, 1, batch).astype(builders.real(dtype)),
         "mask": np.arange(batch) != 12,
     }
     expected = reference.updated(L, x, **keywords)
     x[0, -1], expected[0] = np.nan, L[0]
-    out = backend.array(np.ascontiguousarray(L if lower else L.mT))
+    out = backend.array(np.ascontiguousarray(L if lower else reference.adjoint(L)))
     keywords = {key: backend.array(value) for key, value in keywords.items()}
     _, status = cholup.update(out, backend.array(x), **keywords, lower=lower, out=out, return_status=True)
-    result = backend.host(out) if lower else backend.host(out).mT
+    result = backend.host(out) if lower else reference.adjoint(backend.host(out))
     assert_status(backend.host(status), np.where(np.arange(batch) == 0, cholup.Status.NOT_FINITE, 0))
     assert_factor(result, expected)
     assert_same_bits(result[[0, 12]], L[[0, 12]])
@@ -62,17 +62,17 @@ def test_items_whole_pages_apart(backend, dtype, rng, batch, dim, lower):
 def test_an_item_has_the_same_bits_at_any_alignment_and_beside_any_others(cpu_backend, dtype, rng, dim, room, lower):
     """Items that lie pages apart go a few at a time, and long columns are taken in aligned vectors."""
     L, x = builders.problem(rng, 35, dim, dtype)
-    decay, inside = rng.uniform(0.5, 1, 35).astype(dtype), np.tri(dim, dtype=bool)
+    decay, inside = rng.uniform(0.5, 1, 35).astype(builders.real(dtype)), np.tri(dim, dtype=bool)
     results = []
     for offset, masks in [(0, [None]), (4, [None]), (7, [None]), (15, np.eye(3, dtype=bool)[:, np.arange(35) % 3])]:
         memory = np.full(35 * room * room + offset, np.nan, dtype)
         out = memory[offset:].reshape(35, room, room)[:, :dim, :dim]
         factors = out if lower else out.mT
-        np.copyto(factors, L, where=inside)
+        np.copyto(factors, L if lower else L.conj(), where=inside)
         for mask in masks:
             cholup.update(out, x, decay=decay, mask=mask, lower=lower, out=out)
         assert np.count_nonzero(~np.isnan(memory)) == 35 * inside.sum()
-        results.append(np.tril(factors))
+        results.append(np.tril(factors if lower else factors.conj()))
         assert_same_bits(results[-1], results[0])
     assert_factor(results[0], reference.updated(L, x, decay=decay))
 
@@ -87,14 +87,14 @@ def test_hard_items_in_full_groups_whole_pages_apart(cpu_backend, dtype, rng, di
             array[items] *= 2.0**exponent
     L[[3, 12], :, ::2] *= -1
     L[[4, 15]], expected[[4, 15]] = 0, 0
-    expected[[4, 15], :, 0] = x[[4, 15]] * np.sign(x[[4, 15], :1])
+    expected[[4, 15], :, 0] = x[[4, 15]] * np.sign(x[[4, 15], :1]).conj()
     bad = np.isin(np.arange(16), [0, 6, 13])
     L[0, -1, 0], L[6, 0, 0] = np.nan, np.inf
     L[13, -1, -1] = x[13, -1] = np.finfo(dtype).max
-    out = np.ascontiguousarray(L if lower else L.mT)
+    out = np.ascontiguousarray(L if lower else reference.adjoint(L))
     _, status = cholup.update(out, x, lower=lower, out=out, return_status=True)
     assert_status(status, bad * cholup.Status.BAD_FACTOR)
-    assert_factor((out if lower else out.mT)[~bad], expected[~bad])
+    assert_factor((out if lower else reference.adjoint(out))[~bad], expected[~bad])
 
 
 @pytest.mark.parametrize(("batch", "dim"), [(0, 3), ((2, 0), 3), (0, 150), (40, 0), ((), 0), (0, 0)])
@@ -111,8 +111,8 @@ def test_empty(hold, batch, dim):
 def test_vectors_and_per_item_values_in_any_layout(backend, dtype, rng, layout, batch, dim):
     L, x = builders.problem(rng, batch, dim, dtype)
     values = {
-        "weight": rng.uniform(-0.5, 2, batch).astype(dtype),
-        "decay": rng.uniform(0.5, 1, batch).astype(dtype),
+        "weight": rng.uniform(-0.5, 2, batch).astype(builders.real(dtype)),
+        "decay": rng.uniform(0.5, 1, batch).astype(builders.real(dtype)),
         "mask": builders.some(rng, batch),
     }
     expected = reference.updated(L, x, **values)
@@ -130,7 +130,7 @@ def test_batch_axes_of_size_one_broadcast(hold, dtype, rng, small):
     L = builders.factors(rng, (3, 19), 5, dtype)
     x = builders.vectors(rng, small, 5, dtype)
     keywords = {
-        "weight": rng.uniform(0.5, 2, small).astype(dtype),
+        "weight": rng.uniform(0.5, 2, small).astype(builders.real(dtype)),
         "decay": rng.uniform(0.5, 1, small),
         "mask": builders.some(rng, small, density=0.7),
     }

@@ -41,7 +41,7 @@ def problem(rng, batch, sides, dim, dtype=np.float64):
 def solved_problem(batch, stack, dim, dtype):
     rng = np.random.default_rng(dim)
     L, b = builders.factors(rng, batch, dim, dtype), builders.vectors(rng, stack, dim, dtype)
-    L *= rng.choice([-1, 1], (*batch, 1, dim))
+    L *= builders.signs(rng, (*batch, 1, dim), dtype)
     return L, b, reference.solves(L, b)
 
 
@@ -51,7 +51,7 @@ def check(held, b, expected, expected_status=Status.OK):
     for key, (name, keywords) in SOLVES.items():
         result, status = held.query(name, b, **keywords, return_status=True)
         assert_status(status, expected_status)
-        assert (result.shape, result.dtype) == (expected[key].shape, b.dtype)
+        assert (result.shape, result.dtype) == (expected[key].shape, (b.real if key == "inv_quad" else b).dtype)
         assert np.isnan(result[~good]).all()
         assert_close = assert_scalars if key == "inv_quad" else assert_vectors
         assert_close(result[good], expected[key][good], steps=1 if name == "whiten" else 2)
@@ -128,11 +128,11 @@ def test_result_overflows(hold, dtype, shape, rng):
 @pytest.mark.parametrize("direction", [1, -1])
 def test_extreme_magnitudes(hold, dtype, shape, rng, direction):
     L, b = problem(rng, *shape, dtype)
-    exponent = direction * (83 if dtype == np.float32 else 665)
+    exponent = direction * (83 if builders.real(dtype) == np.float32 else 665)
     expected = reference.solves(L, b)
-    held, scaled = hold(np.ldexp(L, exponent)), np.ldexp(b, exponent)
+    held, scaled = hold(builders.ldexp(L, exponent)), builders.ldexp(b, exponent)
     assert_vectors(held.query("whiten", scaled), expected["whiten"])
-    assert_vectors(np.ldexp(held.query("solve_vec", scaled), exponent), expected["solve_vec"], steps=2)
+    assert_vectors(builders.ldexp(held.query("solve_vec", scaled), exponent), expected["solve_vec"], steps=2)
     assert_scalars(held.query("inv_quad", scaled), expected["inv_quad"], steps=2)
     logdet = np.linalg.slogdet(reference.gram(L)).logabsdet + 2 * shape[2] * exponent * np.log(2)
     assert_scalars(held.query("logdet"), logdet)
@@ -161,9 +161,9 @@ def test_the_error_carries_the_other_results(hold):
 
 def test_logdet(hold_anywhere, dtype, rng):
     for batch, dim in [((), 1), ((), 70), ((37,), 7), ((3, 7), 4)]:
-        L = builders.factors(rng, batch, dim, dtype) * rng.choice([-2, 2], dim).astype(dtype)
+        L = builders.factors(rng, batch, dim, dtype) * 2 * builders.signs(rng, dim, dtype)
         result = hold_anywhere(L).query("logdet")
-        assert result.dtype == dtype
+        assert result.dtype == builders.real(dtype)
         assert_scalars(result, np.linalg.slogdet(reference.gram(L)).logabsdet)
 
 

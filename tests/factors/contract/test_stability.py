@@ -25,7 +25,7 @@ def exact_update(L, x, weight=1.0):
 def test_negative_diagonals_come_out_positive(hold, dtype, shape, rng, weight):
     L, x = builders.problem(rng, *shape, dtype)
     x[0] = 0
-    signs = rng.choice([-1, 1], (len(L), 1, shape[1])).astype(dtype)
+    signs = builders.signs(rng, (len(L), 1, shape[1]), dtype)
     for scaled in [weight, 0.0 * weight]:
         held = hold(L * signs)
         held.update(x, weight=scaled)
@@ -87,10 +87,10 @@ def test_downdate_just_past_singular_fails(hold, dtype, shape, rng):
 def test_extreme_magnitudes(hold, dtype, shape, rng, weight, varying):
     L, x = builders.problem(rng, *shape, dtype)
     pattern = np.resize([1, -1, 0], (len(L), 1)) if varying == "item" else rng.integers(-1, 2, x.shape)
-    exponents = EXTREME_EXPONENT[dtype] * pattern
-    held = hold(np.ldexp(L, exponents[..., None]))
-    held.update(np.ldexp(x, exponents), weight=weight)
-    assert_factor(np.ldexp(held.factors(), -exponents[..., None]), reference.updated(L, x, weight))
+    exponents = EXTREME_EXPONENT[builders.real(dtype)] * pattern
+    held = hold(builders.ldexp(L, exponents[..., None]))
+    held.update(builders.ldexp(x, exponents), weight=weight)
+    assert_factor(builders.ldexp(held.factors(), -exponents[..., None]), reference.updated(L, x, weight))
 
 
 def test_every_exponent(hold, dtype, rng):
@@ -100,24 +100,24 @@ def test_every_exponent(hold, dtype, rng):
     L, x = builders.problem(rng, 1, 3, dtype)
     for weight in [1, -1]:
         expected = np.repeat(reference.updated(L, x, weight), len(exponents), axis=0)
-        held = hold(np.ldexp(L, exponents[..., None]))
-        held.update(np.ldexp(x, exponents), weight=weight)
-        assert_factor(np.ldexp(held.factors(), -exponents[..., None]), expected)
+        held = hold(builders.ldexp(L, exponents[..., None]))
+        held.update(builders.ldexp(x, exponents), weight=weight)
+        assert_factor(builders.ldexp(held.factors(), -exponents[..., None]), expected)
 
 
 def test_vector_and_factor_at_opposite_extremes(hold, dtype, shape, rng):
     L, x = builders.problem(rng, *shape, dtype)
-    exponent = EXTREME_EXPONENT[dtype]
+    exponent = EXTREME_EXPONENT[builders.real(dtype)]
     for weight in [1, -1]:
-        held = hold(np.ldexp(L, exponent))
-        held.update(np.ldexp(x, -exponent), weight=weight)
-        assert_factor(np.ldexp(held.factors(), -exponent), L)
+        held = hold(builders.ldexp(L, exponent))
+        held.update(builders.ldexp(x, -exponent), weight=weight)
+        assert_factor(builders.ldexp(held.factors(), -exponent), L)
 
-    held = hold(np.ldexp(L, -exponent))
-    status = held.downdate(np.ldexp(x, exponent), return_status=True)
+    held = hold(builders.ldexp(L, -exponent))
+    status = held.downdate(builders.ldexp(x, exponent), return_status=True)
     assert_status(status, np.full(len(L), Status.NOT_POSITIVE_DEFINITE))
-    held.update(np.ldexp(x, exponent))
-    assert_factors_matrix(np.ldexp(held.factors(), -exponent), exact_update(0 * L, x))
+    held.update(builders.ldexp(x, exponent))
+    assert_factors_matrix(builders.ldexp(held.factors(), -exponent), exact_update(0 * L, x))
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -127,7 +127,7 @@ def test_extreme_weight_and_decay(hold, dtype, shape, rng, direction):
     for sign in [1, -1]:
         held = hold(L)
         held.update(x, weight=sign * 4.0**half, decay=4.0**half)
-        assert_factor(np.ldexp(held.factors(), -half), reference.updated(L, x, sign))
+        assert_factor(builders.ldexp(held.factors(), -half), reference.updated(L, x, sign))
 
 
 def test_results_just_under_the_largest_number(hold, dtype, shape):

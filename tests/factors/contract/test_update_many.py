@@ -33,7 +33,7 @@ def shape(request):
 def solved_problem(batch, count, dim, dtype):
     rng = np.random.default_rng(dim)
     L, X = builders.block_problem(rng, batch, count, dim, dtype)
-    signed = {"weight": rng.uniform(-1, 2, X.shape[:-1]).astype(dtype), "decay": 0.875}
+    signed = {"weight": rng.uniform(-1, 2, X.shape[:-1]).astype(builders.real(dtype)), "decay": 0.875}
     return L, X, [(keywords, reference.updated_many(L, X, **keywords)) for keywords in [{}, signed]]
 
 
@@ -76,8 +76,8 @@ def test_nothing_to_do(hold, rng):
 def test_rows_and_their_values_in_any_layout(backend, dtype, shape, rng):
     L, X = builders.block_problem(rng, *shape, dtype)
     values = {
-        "weight": rng.uniform(-0.5, 2, X.shape[:-1]).astype(dtype),
-        "decay": rng.uniform(0.75, 1, len(L)).astype(dtype),
+        "weight": rng.uniform(-0.5, 2, X.shape[:-1]).astype(builders.real(dtype)),
+        "decay": rng.uniform(0.75, 1, len(L)).astype(builders.real(dtype)),
         "mask": builders.some(rng, X.shape[:-1]),
     }
     expected = reference.updated_many(L, X, **values)
@@ -116,7 +116,7 @@ def test_masked_rows_may_hold_nan(hold, dtype, shape, rng):
     mask[:2], mask[1, -1] = False, True
     L[0] = np.tril(-L[0])
     X[~mask] = np.nan
-    weight = np.where(mask, rng.uniform(-0.5, 2, mask.shape), np.nan).astype(dtype)
+    weight = np.where(mask, rng.uniform(-0.5, 2, mask.shape), np.nan).astype(builders.real(dtype))
     for given in [mask, 256 * mask, -1e-300 * mask]:
         check(hold(L), L, X, weight=weight, decay=0.5, mask=given)
 
@@ -124,12 +124,12 @@ def test_masked_rows_may_hold_nan(hold, dtype, shape, rng):
 def test_weight_zero_still_decays(hold, dtype, shape, rng):
     L, X = builders.block_problem(rng, *shape, dtype)
     for weight in [0.0, -0.0, rng.choice([0.0, -0.0, 1], X.shape[:-1])]:
-        check(hold(L), L, X, weight=weight, decay=rng.uniform(0.25, 4, len(L)).astype(dtype))
+        check(hold(L), L, X, weight=weight, decay=rng.uniform(0.25, 4, len(L)).astype(builders.real(dtype)))
 
 
 def test_removing_every_row_decays_once(hold, dtype, shape, rng):
     L, X = builders.block_problem(rng, *shape, dtype)
-    check(hold(L), L, X, weight=-1.0, decay=rng.uniform(1, 4, len(L)).astype(dtype))
+    check(hold(L), L, X, weight=-1.0, decay=rng.uniform(1, 4, len(L)).astype(builders.real(dtype)))
 
 
 def test_only_the_final_matrix_need_be_positive_definite(hold, dtype, shape, rng):
@@ -144,7 +144,7 @@ def test_only_the_final_matrix_need_be_positive_definite(hold, dtype, shape, rng
     check(hold(L), L, X[items, order], weight=weight[items, order])
 
     X = np.tile(np.concatenate([3 * np.eye(dim), 5 * np.eye(dim)]), (batch, 1, 1))
-    check(hold(0 * np.abs(L)), 0 * np.abs(L), X, weight=np.repeat([[-1, 1]], dim, axis=1))
+    check(hold(np.zeros_like(L)), np.zeros_like(L), X, weight=np.repeat([[-1, 1]], dim, axis=1))
 
 
 def test_failure_at_the_last_pivot_of_the_last_row(hold_anywhere, dtype, shape, rng):
@@ -216,7 +216,7 @@ def test_bits_do_not_depend_on_neighbours(hold, dtype, shape, rng):
         other_L, other_X, other_weight, other_mask = L.copy(), X.copy(), weight.copy(), mask.copy()
         other_mask[1::2] = spoil != "skipped"
         other_weight[1::2] = -100 if spoil == "indefinite" else 1
-        other_X[1::2] *= {"nan": np.nan, "tiny": 2.0 ** -EXTREME_EXPONENT[dtype]}.get(spoil, 1)
+        other_X[1::2] *= {"nan": np.nan, "tiny": 2.0 ** -EXTREME_EXPONENT[builders.real(dtype)]}.get(spoil, 1)
         other_L[1::2] *= spoil != "tiny"
         second = hold(other_L)
         second.update_many(other_X, weight=other_weight, mask=other_mask, return_status=True)
@@ -227,17 +227,17 @@ def test_bits_do_not_depend_on_neighbours(hold, dtype, shape, rng):
 def test_negative_diagonals_come_out_positive(hold, dtype, shape, rng, weight):
     L, X = builders.block_problem(rng, *shape, dtype)
     X[0] = 0
-    L *= rng.choice([-1, 1], (len(L), 1, shape[2]))
+    L *= builders.signs(rng, (len(L), 1, shape[2]), dtype)
     check(hold(L), L, X, weight=weight)
 
 
 def test_one_unusual_column_among_ordinary_ones(hold, dtype, rng):
     L, X = builders.block_problem(rng, 1, 3, 150, dtype)
     for column in [0, 69, 149]:
-        flipped, scale = L.copy(), np.ones(150, dtype)
+        flipped, scale = L.copy(), np.ones(150, builders.real(dtype))
         flipped[:, :, column] *= -1
         check(hold(flipped), flipped, X)
-        for exponent in [EXTREME_EXPONENT[dtype], -EXTREME_EXPONENT[dtype]]:
+        for exponent in [EXTREME_EXPONENT[builders.real(dtype)], -EXTREME_EXPONENT[builders.real(dtype)]]:
             scale[column] = 2.0**exponent
             held = hold(L * scale[:, None])
             held.update_many(X * scale)
@@ -247,12 +247,12 @@ def test_one_unusual_column_among_ordinary_ones(hold, dtype, rng):
 def test_rows_too_far_apart_in_size_to_multiply(hold, backend, dtype, shape, rng):
     L, X = builders.block_problem(rng, *shape, dtype)
     for sign in [1, -1]:  # each first of a pair can be squared, but its product with the second is out of range
-        exponents = sign * np.resize([27, 112] if dtype == np.float32 else [380, 720], shape[2])
+        exponents = sign * np.resize([27, 112] if builders.real(dtype) == np.float32 else [380, 720], shape[2])
         if backend.device == "cuda" and dtype == np.float32:  # CuPy flushes what is below 2⁻¹²⁶, so leave 24 bits
             exponents = np.maximum(exponents, -102)
-        held = hold(np.ldexp(L, exponents[:, None]))
-        held.update_many(np.ldexp(X, exponents))
-        assert_factor(np.ldexp(held.factors(), -exponents[:, None]), reference.updated_many(L, X), steps=shape[1])
+        held = hold(builders.ldexp(L, exponents[:, None]))
+        held.update_many(builders.ldexp(X, exponents))
+        assert_factor(builders.ldexp(held.factors(), -exponents[:, None]), reference.updated_many(L, X), steps=shape[1])
 
 
 def test_zero_start(hold, dtype, rng):
@@ -292,12 +292,12 @@ def test_removal_that_leaves_a_tiny_first_pivot(hold, dtype, shape, rng):
 def test_extreme_magnitudes(hold, dtype, shape, rng, varying):
     L, X = builders.block_problem(rng, *shape, dtype)
     pattern = np.resize([1, -1, 0], (len(L), 1)) if varying == "item" else rng.integers(-1, 2, L.shape[:-1])
-    exponents = EXTREME_EXPONENT[dtype] * pattern
+    exponents = EXTREME_EXPONENT[builders.real(dtype)] * pattern
     for weight in [1, -1]:
-        held = hold(np.ldexp(L, exponents[..., None]))
-        held.update_many(np.ldexp(X, exponents[:, None]), weight=weight)
+        held = hold(builders.ldexp(L, exponents[..., None]))
+        held.update_many(builders.ldexp(X, exponents[:, None]), weight=weight)
         expected = reference.updated_many(L, X, weight)
-        assert_factor(np.ldexp(held.factors(), -exponents[..., None]), expected, steps=shape[1])
+        assert_factor(builders.ldexp(held.factors(), -exponents[..., None]), expected, steps=shape[1])
 
 
 def test_results_just_under_the_largest_number(hold, dtype, shape):

@@ -16,7 +16,7 @@ def test_scalars(hold, dtype, shape, rng):
 def test_both_signs_and_a_decay_per_item_in_one_batch(hold_anywhere, dtype, shape, rng):
     L, x = builders.problem(rng, *shape, dtype)
     decay = rng.uniform(0.25, 2, len(L))
-    weight = (np.resize([1.5, -1, 0, -0.25, 7], len(L)) * decay).astype(dtype)
+    weight = (np.resize([1.5, -1, 0, -0.25, 7], len(L)) * decay).astype(builders.real(dtype))
     held = hold_anywhere(L)
     held.update(x, weight=weight, decay=decay)
     assert_factor(held.factors(), reference.updated(L, x, weight, decay))
@@ -52,7 +52,7 @@ def test_a_stream_of_masked_weighted_decaying_steps(hold, dtype, rng):
     held, A = hold(L), reference.gram(L)
     for _ in range(steps):
         x, mask = builders.vectors(rng, batch, dim, dtype), builders.some(rng, batch)
-        weight = rng.uniform(0, 2, batch).astype(dtype)
+        weight = rng.uniform(0, 2, batch).astype(builders.real(dtype))
         held.update(x, weight=weight, decay=0.9375, mask=mask)
         A[mask] = (0.9375 * A + reference.updated_matrix(0 * L, x, weight))[mask]
     assert_factor(held.factors(), reference.cholesky(A), steps)
