@@ -133,9 +133,11 @@ def _read(archive: npz.Archive, path: str, device: str) -> Saveable:
         settings = json.loads(text)
         layout, batch = kind._layout(settings, int(version)), check_batch(settings["batch"])
         arrays = {name: archive.read(name, (*batch, *shape), dtype) for name, (shape, dtype) in layout.items()}
-        return kind._from_state(settings, arrays, device)
+        if device == "cpu" or all(array.dtype.kind != "c" for array in arrays.values()):
+            return kind._from_state(settings, arrays, device)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise npz.Damage(f"its settings or state are invalid ({type(error).__name__}: {error})") from error
+    raise TypeError(f"{path} holds complex numbers, which work on the CPU only: pass device='cpu'")
 
 
 def load(path: npz.FilePath, *, device: str = "cpu") -> Any:
