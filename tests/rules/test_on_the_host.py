@@ -250,3 +250,9 @@ def test_plain_rls_arguments_are_still_checked(rng):
     assert_same_bits(bank.factors(), L)
     expected = rules.rls_step(L, weights, weights[:, 0], weights[:, 1])
     assert_vectors(cholup.rules.rls(weights, weights[:, 0], weights[:, 1], bank, out=weights), expected, steps=2)
+
+
+def test_rls_refuses_a_complex_bank():
+    bank = cholup.CholeskyBank(2, init=1.0, dtype=np.complex128)
+    with pytest.raises(TypeError, match="factor is complex128"):
+        cholup.rules.rls(np.zeros((1, 2)), np.ones(2), np.ones(1), bank)

@@ -23,6 +23,10 @@ VARIANTS = {
 MERGING_VARIANTS = [name for name, (_, settings) in VARIANTS.items() if "window" not in settings]
 
 
+def complex_normal(rng, *shape):
+    return rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
+
+
 class Hosted:
     """A model on a back end, whose methods take and return NumPy arrays."""
 

@@ -22,7 +22,7 @@ def test_settings(backend, make):
         for value in values:
             with pytest.raises(ValueError, match=name):
                 make(backend, **{"dim": 2, name: value})
-    for name, value in [("dim", 2.0), ("window", 2.5), ("window", True), ("ridge", 1j), ("dtype", np.complex128)]:
+    for name, value in [("dim", 2.0), ("window", 2.5), ("window", True), ("ridge", 1j), ("dtype", np.int64)]:
         with pytest.raises(TypeError, match=name):
             make(backend, **{"dim": 2, name: value})
     with pytest.raises(ValueError, match="window and forgetting"):
