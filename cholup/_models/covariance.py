@@ -171,7 +171,7 @@ class StreamingCovariance(Model):
             "mahalanobis" and "logpdf", taken before the row is learned; "mean", "covariance", "count" and
             "n_samples", taken after it. An undefined value is NaN.
         min_samples : int
-            Real values but "count" are also NaN while `n_samples` is under this.
+            Floating-point values but "count" are also NaN while `n_samples` is under this.
         index : array_like of int, shape (T,), optional
             Each row's item, for an `X` of shape (T, dim). The results come in the rows' order.
         return_status : bool

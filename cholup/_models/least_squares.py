@@ -238,7 +238,7 @@ class RecursiveLeastSquares(Model):
             "forecast" and "forecast_std", taken before the row is learned; "coef", "stderr", "rss", "rank", "count"
             and "n_samples", taken after it. An undefined value is NaN.
         min_samples : int
-            Real values but "count" are also NaN while `n_samples` is under this.
+            Floating-point values but "count" are also NaN while `n_samples` is under this.
         index : array_like of int, shape (T,), optional
             Each row's item, for an `X` of shape (T, dim). The results come in the rows' order.
         return_status : bool
@@ -334,7 +334,7 @@ class RecursiveLeastSquares(Model):
     def predict(self, x: ArrayLike, return_std: bool = False, *, index: ArrayLike | None = None) -> Any:
         """Return ``x·coef``, for `x` (..., d) that broadcasts as in `cholup.inv_quad`.
 
-        With `return_std`, also return ``sqrt(xᵀ G⁻¹ x)``: the prediction's standard deviation for unit noise, the
+        With `return_std`, also return ``sqrt(x G⁻¹ xᴴ)``: the prediction's standard deviation for unit noise, the
         same for all targets, and NaN for an `x` outside the data's row space. With `index`, the batch is the items
         that it names.
         """

@@ -116,3 +116,13 @@ def test_receptive_fields_become_selective(rng):
     patches = example.whitened_patches(rng)
     before, after = (example.kurtosis(patches @ weights.T) for weights in example.learn(patches, rng))
     assert np.median(after) > 2 * np.median(before)
+
+
+def test_beamforming_rejects_the_interferer_and_keeps_the_talker(rng):
+    example = load("beamforming")
+    wanted, unwanted, mask = example.simulate(rng)
+    filters, talker = example.beamform(wanted + unwanted, mask), example.steering(example.TALKER)
+    adaptive, fixed = (example.settled(example.gain(each, wanted, unwanted)) for each in (filters, talker))
+    assert adaptive > 16
+    assert adaptive > fixed + 8
+    assert np.median(np.abs(np.vecdot(filters[-1], talker) - 1)) < 0.2
