@@ -37,7 +37,8 @@ def _make_diagonal_positive(columns: Array) -> None:
     if pivots.dtype.kind == "c" and pivots.imag.any():
         with np.errstate(all="ignore"):
             sizes, k = np.abs(pivots), np.arange(pivots.shape[-1])
-            columns *= np.where(sizes == 0, 1, pivots.real / sizes - 1j * (pivots.imag / sizes))[..., None, :]
+            phases = np.where(sizes == 0, 1, pivots.real / sizes - 1j * (pivots.imag / sizes))
+            columns *= (phases / np.abs(phases))[..., None, :]  # a subnormal size has too few digits to divide by
         columns[..., k, k] = sizes
         columns += 0.0
     elif on_gpu(negative) or negative.any():

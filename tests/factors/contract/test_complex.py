@@ -235,3 +235,13 @@ def test_weight_decay_and_mask_are_real(hold, dtype, rng, keyword):
             with pytest.raises(TypeError, match=keyword):
                 held.call(name, samples, **{keyword: value})
     assert_same_bits(held.factors(), L)
+
+
+def test_the_phase_of_a_subnormal_pivot_does_not_scale_its_column(hold, dtype):
+    L = np.array([[(1 + 1j) * np.finfo(dtype).smallest_subnormal, 0, 0], [1, 1, 0], [0, 0, 1]], dtype)
+    column = [(1 - 1j) / np.sqrt(2), 1]
+    assert_vectors(cholup.delete(L, 2)[1], column)
+    for name, samples, weight in changes(np.array([0, 0, 0.5])):
+        held = hold(L)
+        held.call(name, samples, weight=weight)
+        assert_vectors(held.factors()[1, :2], column)
