@@ -244,7 +244,8 @@ def test_complex_kernels_load_when_first_needed(tmp_path):
         import sys, numpy as np, cholup
 
         def report():
-            print(sorted(name.partition("_complex")[2] for name in sys.modules if "_cpu._" in name and "_complex" in name))
+            compiled = [name for name in sys.modules if name.startswith("cholup._cpu._")]
+            print(sorted(name.partition("_complex")[2] for name in compiled if "_complex" in name))
 
         cholup.update([[3]], [4]), cholup.CholeskyBank(2), cholup.StreamingCovariance(2)
         cholup.show_config(mode="dicts")

@@ -17,6 +17,10 @@ def _is_left_out(item):
     return any(chosen.get(name) in holders[name] for name in holders) and Path(__file__).parent in item.path.parents
 
 
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path.name == "test_complex.py" and config.getoption("cuda") else None
+
+
 def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not _is_left_out(item)]
 

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pytest
 from support import builders, layouts, reference
-from support.checks import assert_factor, assert_matrix, assert_same_bits, assert_status
+from support.checks import assert_factor, assert_matrix, assert_same_bits, assert_status, assert_vectors
 
-from cholup import CholeskyBank, FactorError
+from cholup import CholeskyBank, FactorError, concatenate
 
 
 @pytest.mark.parametrize(
@@ -123,3 +123,18 @@ def test_a_duplicate_is_equal_and_independent(backend, dtype, shape, rng, how):
 
     twin.reset()
     assert_same_bits(backend.host(twin.factors()), 2 * builders.identities(batch, dim, dtype))
+
+
+def test_items_can_be_chosen_and_moved(backend, dtype, shape, rng):
+    L, index = builders.factors(rng, *shape, dtype), np.array([2, 0, -1, 0])
+    b, chosen = builders.vectors(rng, 4, shape[1], dtype), backend.array(index)
+    bank = CholeskyBank.from_factors(backend.array(L))
+    solved = backend.host(bank.solve_vec(backend.array(b), index=chosen))
+    assert_vectors(solved, reference.solves(L[index], b)["solve_vec"], steps=2)
+    taken = bank.take(chosen)
+    assert_same_bits(backend.host(concatenate([taken, bank]).factors()), np.concatenate([L[index], L]))
+    bank.put(backend.array(np.array([1, 2])), taken.take(backend.array(np.array([0, 1]))))
+    bank.reset(index=chosen[1:2])
+    L[[1, 2]] = L[index[:2]]
+    L[0] = 0
+    assert_same_bits(backend.host(bank.factors()), L)
