@@ -34,7 +34,7 @@ def simulate(rng: np.random.Generator) -> tuple[Spectra, Spectra, Floats]:
     """Return the talker and all else as (frames, bins, microphones), and the mask, near 1 for the talker."""
 
     def noise(*shape: int) -> Spectra:
-        return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2)
+        return np.asarray((rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2))
 
     shape = FRAMES, len(FREQUENCIES), 1
     talker, other = (noise(*shape) * rng.lognormal(-1, 1, shape) for _ in range(2))  # like speech, loud in few cells
