@@ -40,6 +40,12 @@ def conjugated(array: Array, wanted: bool = True) -> Array:
     return array.conj() if wanted and array.dtype.kind == "c" else array
 
 
+def gram(factors: Array) -> Array:
+    """L Lᴴ. BLAS rounds the two triangles of a complex product differently, so they are averaged."""
+    product: Array = factors @ conjugated(transposed(factors))
+    return product / 2 + transposed(product).conj() / 2 if product.dtype.kind == "c" else product
+
+
 def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """That of a complex number's parts."""
     return dtype if dtype.kind != "c" else FLOAT32 if dtype.itemsize == 8 else FLOAT64

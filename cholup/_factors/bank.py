@@ -18,7 +18,7 @@ from .._checks.arguments import (
     check_size,
 )
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
-from .._core.arrays import Array, Shape, conjugated, namespace, transposed
+from .._core.arrays import Array, Shape, conjugated, gram, namespace, transposed
 from .._core.attributes import read_only
 from .._core.packed import Packed
 from .._core.status import Status, conclude
@@ -354,7 +354,7 @@ class CholeskyBank(Holder):
         """Return the matrices ``L Lᵀ`` in a new array, shape (..., d, d)."""
         factors = self.factors()
         with self._working(), np.errstate(all="ignore"):  # a factor's range is wider than its matrix's
-            return factors @ conjugated(transposed(factors))
+            return gram(factors)
 
     @classmethod
     def _layout(cls, settings: Settings, version: int) -> Layout:

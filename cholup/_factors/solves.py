@@ -49,7 +49,9 @@ def multiply(factors: Factors, z: Any, adjoint: Any, lower: bool = True) -> Arra
 def log_determinants(factors: Factors) -> Array:
     xp = namespace(storage(factors))
     with together(L=storage(factors)), np.errstate(divide="ignore", invalid="ignore"):
-        total: Array = 2 * xp.log(xp.abs(diagonals(factors))).sum(axis=-1)
+        pivots = diagonals(factors)
+        # A complex pivot's modulus can overflow, though its parts do not.
+        total: Array = 2 * (xp.log(pivots).real if pivots.dtype.kind == "c" else xp.log(xp.abs(pivots))).sum(axis=-1)
     return total
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number
-from .._core.arrays import FLOAT64, Array, Shape, conjugated, to_host, transposed
+from .._core.arrays import FLOAT64, Array, Shape, gram, to_host
 from .._core.status import Status, any_failed, conclude
 from .._core.summaries import Flaw
 from .._factors.solves import multiply
@@ -199,7 +199,7 @@ class StreamingCovariance(Model):
     def _covariance(self, items: Array | None, ddof: float) -> Array:
         factors, divisor = self._read(items, "scatter", "divisor", ddof=ddof)
         factors /= self._xp.sqrt(divisor)[..., None, None]
-        covariance: Array = factors @ conjugated(transposed(factors)) + self._design.ridge * self._xp.eye(self.dim)
+        covariance: Array = gram(factors) + self._design.ridge * self._xp.eye(self.dim)
         return covariance
 
     def factors(self, ddof: float = 1) -> Array:

@@ -245,3 +245,15 @@ def test_the_phase_of_a_subnormal_pivot_does_not_scale_its_column(hold, dtype):
         held = hold(L)
         held.call(name, samples, weight=weight)
         assert_vectors(held.factors()[1, :2], column)
+
+
+def test_a_pivot_whose_modulus_overflows_still_divides(hold, dtype):
+    size = 0.9 * float(np.finfo(dtype).max)
+    held = hold(np.array([[complex(size, size)]], dtype))
+    assert_vectors(held.query("whiten", np.array([size / 2], dtype)), [0.25 - 0.25j])
+    assert_scalars(held.query("logdet"), np.log(2) + 2 * np.log(size))
+
+
+def test_matrices_are_exactly_hermitian(cpu_backend, dtype, rng):
+    matrices = CholeskyBank.from_factors(builders.problem(rng, 5, 11, dtype)[0]).matrices()
+    assert np.array_equal(matrices, matrices.conj().mT)

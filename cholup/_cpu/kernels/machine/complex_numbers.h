@@ -74,28 +74,30 @@ INLINE num subtract_product(num a, num b, num c) {
                  multiply_subtract(a.re, b.im, multiply_subtract(a.im, b.re, c.im))};
 }
 
-/* conj(a) / |a|, or 1 for zero, with no square that could leave the range. It is exactly ±1 for a real a. */
-OUTLINED void find_conjugate_phase(num *a) {
-    vec re = magnitude(a->re), im = magnitude(a->im), larger = choose(less(re, im), im, re);
-    num unit = choose_num(equal(re + im, splat(0)), as_num(splat(1)), divided(conjugate(*a), larger));
-    *a = divided(unit, root(square(unit)));
+/* conj(a) over its larger part, or 1 for zero: its square stays in range. It is exactly ±1 for a real a. */
+OUTLINED void shrink_conjugate(num *a, vec *larger) {
+    vec re = magnitude(a->re), im = magnitude(a->im);
+    *larger = choose(less(re, im), im, re);
+    *a = choose_num(equal(re + im, splat(0)), as_num(splat(1)), divided(conjugate(*a), *larger));
 }
 
 INLINE int is_real(num a) { return bits_of(equal(a.im, splat(0))) == ALL_LANES; }
 
 INLINE num unphased(num a, vec s) {
     if (!rarely(!is_real(a))) return as_num(choose(less(a.re, splat(0)), -s, s));
-    num phase = a;
-    find_conjugate_phase(&phase);
-    return scaled(phase, s);
+    num unit = a;
+    vec larger;
+    shrink_conjugate(&unit, &larger);
+    return scaled(unit, s / root(square(unit)));
 }
 
 /* Divisors are pivots, which are nearly always real. */
 INLINE num over(num a, num b) {
     if (!rarely(!is_real(b))) return divided(a, b.re);
-    num phase = b;
-    find_conjugate_phase(&phase);
-    return divided(times(a, phase), times(b, phase).re);
+    num unit = b;
+    vec larger;
+    shrink_conjugate(&unit, &larger);
+    return times(divided(a, larger), divided(unit, square(unit)));
 }
 
 /* ---- Memory, where the parts alternate ---- */
