@@ -4,13 +4,16 @@ py.install_sources(
   '_devices.py',
   '_names.py',
   'dask.py',
+  'jax.py',
   'py.typed',
   'rules.py',
   'sklearn.py',
+  'torch.py',
   subdir: 'cholup',
 )
 
-foreach folder : ['_checks', '_core', '_cuda', '_dask', '_factors', '_models', '_rules', '_saving', 'nengo']
+folders = ['_checks', '_core', '_cuda', '_dask', '_factors', '_gradients', '_models', '_rules', '_saving', 'nengo']
+foreach folder : folders
   install_subdir(folder, install_dir: py.get_install_dir() / 'cholup', exclude_directories: '__pycache__')
 endforeach
 

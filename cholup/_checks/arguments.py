@@ -89,14 +89,18 @@ def check_number(name: str, value: Any, dtype: np.dtype[Any]) -> float:
     return float(array)
 
 
+def check_square(shape: Shape) -> None:
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise ValueError(f"L must be square, with shape (..., d, d), but has shape {shape}")
+
+
 def check_factors(L: Any) -> Array:
     if hasattr(L, "from_factors"):
         raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
     with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
         factors = as_array("L", L, allow_complex=True)
         factors = cast(factors, working_dtype(factors))
-    if factors.ndim < 2 or factors.shape[-1] != factors.shape[-2]:
-        raise ValueError(f"L must be square, with shape (..., d, d), but has shape {factors.shape}")
+    check_square(factors.shape)
     return factors
 
 

@@ -17,7 +17,7 @@ def _from_foreign(name: str, value: Any) -> Any:
     if on_gpu(value):
         return value
     if getattr(value, "requires_grad", False) is True:
-        raise TypeError(f"{name} requires grad, and cholup is not differentiable: pass {name}.detach()")
+        raise TypeError(f"{name} requires grad, which this call would drop: use cholup.torch, or pass {name}.detach()")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, but is not a CuPy array: pass cupy.from_dlpack({name}), which shares it")
     if _has_masked_entries(value):

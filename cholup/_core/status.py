@@ -22,7 +22,7 @@ class Status(enum.IntEnum):
     SINGULAR = 3
     """A solve met a zero pivot. The item's result is NaN."""
     INVALID_ARGUMENT = 4
-    """On a GPU only: a device array holds a value that the host would refuse. The item is unchanged."""
+    """On a GPU or in JAX only: an array holds a value that the host would refuse. The item is unchanged."""
     BAD_FACTOR = 5
     """The factor already held NaN or infinity, or the true result overflows. The item is undefined."""
 

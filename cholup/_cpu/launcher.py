@@ -69,6 +69,10 @@ def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) 
     return out
 
 
+def derivative(point: tuple[Array, ...], parts: tuple[Array, ...], result: Array, backwards: bool) -> None:
+    loader.active.gradients().derivative(point, parts, result, backwards)
+
+
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
     status = np.zeros(target.shape[:-2], np.int8)
     loader.active.kernels[target.dtype].learn_rule(step.form, adds, source, target, *step[1:], status)

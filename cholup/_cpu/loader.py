@@ -15,6 +15,7 @@ import numpy as np
 from . import threads
 
 if TYPE_CHECKING:
+    from .gradients import GradientKernels
     from .kernels import FactorKernels, Kernels
     from .models import ModelKernels
 
@@ -24,7 +25,7 @@ _REINSTALL = "reinstall cholup for this Python with `pip install --force-reinsta
 
 @dataclass(frozen=True)
 class Variant:
-    """One instruction set's kernels: by real dtype, and the models'. Complex ones load when first needed."""
+    """One instruction set's kernels: by real dtype, and the models'. The others load when first needed."""
 
     isa: str
     kernels: dict[np.dtype[Any], Kernels]
@@ -32,6 +33,9 @@ class Variant:
 
     def kernels_for(self, dtype: np.dtype[Any]) -> FactorKernels:
         return _load_late(f"_{self.isa}_complex{8 * dtype.itemsize}") if dtype.kind == "c" else self.kernels[dtype]
+
+    def gradients(self) -> GradientKernels:
+        return _load_late(f"_{self.isa}_gradients")  # type: ignore[no-any-return]
 
     def models_for(self, dtype: np.dtype[Any]) -> ModelKernels:
         return _load_late(f"_{self.isa}_complex_models") if dtype.kind == "c" else self.models

@@ -1,6 +1,7 @@
 py.install_sources(
   '__init__.py',
   '_features.pyi',
+  'gradients.pyi',
   'kernels.pyi',
   'launcher.py',
   'loader.py',
@@ -53,6 +54,7 @@ kernel_flags = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
 sources = {
   'kernels': {'float32': [0, 0], 'float64': [1, 0]},
   'complex': {'complex64': [0, 1], 'complex128': [1, 1]},
+  'gradients': {'gradients': [1, 0]},
   'models': {'models': [1, 0], 'complex_models': [1, 1]},
 }
 foreach source, variants : sources

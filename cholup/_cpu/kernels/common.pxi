@@ -1,9 +1,10 @@
-# What kernels.pyx and models.pyx both start with: the layers below the families.
+# What every .pyx file starts with: the layers below the families.
 
 # The included files use these.
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals  # no-cython-lint
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc  # no-cython-lint
+from cpython.pycapsule cimport PyCapsule_New  # no-cython-lint
 from cython.parallel cimport prange, threadid  # no-cython-lint
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON, FLT_MAX, FLT_MIN  # no-cython-lint
 from libc.limits cimport INT_MAX  # no-cython-lint

@@ -166,6 +166,20 @@ cdef int read_stack(Stack* stack, object factors) except -1:
     return 0
 
 
+cdef inline void dense_stack(Stack* stack, void* data, Py_ssize_t count, Py_ssize_t dim) noexcept nogil:
+    # An array (count, dim, dim) in C order.
+    stack.first = Factor(<char*> data, dim, dim * SCALAR_BYTES, SCALAR_BYTES, 0, 0)
+    stack.interleaved, stack.batch.ndim, stack.batch.size, stack.batch.shape[0] = False, 1, count, count
+    stack.axes.count, stack.axes.stride[0] = 1, dim * dim * SCALAR_BYTES
+
+
+cdef inline void dense_operand(Operand* operand, void* data, Py_ssize_t rows, Py_ssize_t length,
+                               Py_ssize_t entry_bytes) noexcept nogil:
+    # An array (count, rows, length) in C order.
+    operand.data, operand.step, operand.row_step = <char*> data, entry_bytes, length * entry_bytes
+    operand.axes.count, operand.axes.stride[0] = 1, rows * length * entry_bytes
+
+
 cdef inline Factor factor_of(const Stack* stack, Py_ssize_t item) noexcept nogil:
     cdef Factor f = stack.first
     if stack.interleaved:
@@ -173,3 +187,16 @@ cdef inline Factor factor_of(const Stack* stack, Py_ssize_t item) noexcept nogil
     else:
         f.data += offset(&stack.axes, item)
     return f
+
+
+cdef struct Extent:
+    # Of samples (..., rows, dim).
+    Py_ssize_t items, rows, dim
+
+
+cdef inline Extent extent_of(const XlaBuffer* samples) noexcept nogil:
+    cdef Extent extent = Extent(1, samples.shape[samples.rank - 2], samples.shape[samples.rank - 1])
+    cdef Py_ssize_t axis
+    for axis in range(samples.rank - 2):
+        extent.items *= samples.shape[axis]
+    return extent

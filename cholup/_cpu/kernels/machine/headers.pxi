@@ -130,3 +130,20 @@ cdef extern from "machine/platform.h" nogil:
     double thread_seconds()
     void raise_suspicion()
     bint take_suspicion()
+
+
+cdef extern from "machine/xla.h" nogil:
+    ctypedef struct XlaBuffer:
+        int dtype
+        void* data
+        cnp.int64_t rank
+        cnp.int64_t* shape
+    ctypedef struct XlaBuffers:
+        XlaBuffer** each
+    ctypedef struct XlaCall:
+        XlaBuffers inputs
+        XlaBuffers outputs
+    enum:
+        XLA_FLOAT32
+    bint xla_only_asks(const XlaCall* call)
+    void* xla_outcome(const XlaCall* call, bint had_memory)

@@ -76,33 +76,72 @@ cdef void run_on_team(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexc
     note_saving(busy - (omp_get_wtime() - began))
 
 
-cdef int run(Task task, void* job, Py_ssize_t count, Py_ssize_t multiple, double nanoseconds_each,
-             Py_ssize_t scratch_bytes, bint threaded=True, Py_ssize_t per_item=1) except -1:
-    # Covers positions 0 … count − 1, cut at multiples of `multiple`, and for Ctrl-C at multiples of `per_item`.
-    cdef Work work
-    cdef Py_ssize_t thread, wave, start = 0
-    cdef double total = count * nanoseconds_each
-    cdef char* memory
-    if count == 0:
-        return 0
+cdef char* begin_work(Work* work, Task task, void* job, Py_ssize_t pieces, double nanoseconds, Py_ssize_t scratch_bytes,
+                      bint threaded) noexcept nogil:
+    # Sizes the team and gives it scratch. Returns what is to be freed, or NULL if there is no memory.
+    cdef Py_ssize_t thread
     work.task, work.job = task, job
-    work.threads = <int> min(<Py_ssize_t> threads_for(total), ceil_div(count, multiple)) if threaded else 1
+    work.threads = <int> min(<Py_ssize_t> threads_for(nanoseconds), pieces) if threaded else 1
     work.scratch_bytes = (scratch_bytes // CACHE_LINE + 2) * CACHE_LINE
-    memory = <char*> PyMem_RawMalloc(work.threads * work.scratch_bytes)
+    cdef char* memory = <char*> PyMem_RawMalloc(work.threads * work.scratch_bytes)
     if memory == NULL:
-        raise MemoryError(f"cholup needs {work.threads * work.scratch_bytes} bytes of scratch memory")
+        return NULL
     work.scratch = memory + (-<size_t> memory & (CACHE_LINE - 1))
     mark_padding(memory, work.scratch - memory)
     for thread in range(work.threads):  # the last one's padding is shorter by what the alignment took
         mark_padding(work.scratch + thread * work.scratch_bytes + scratch_bytes,
                      work.scratch_bytes - scratch_bytes - (work.scratch - memory))
+    return memory
+
+
+cdef inline Py_ssize_t chunk_for(int threads, Py_ssize_t multiple, double total, double each) noexcept nogil:
+    return multiple * (1 + <Py_ssize_t> (max(<double> CHUNK_TIME, total / (CHUNKS_PER_THREAD * threads))
+                                         / (each * multiple)))
+
+
+cdef struct Plan:
+    # The arguments of `run` that follow from a job.
+    Task task
+    Py_ssize_t multiple
+    double nanoseconds
+    Py_ssize_t scratch_bytes
+    bint threaded
+
+
+cdef bint run_without_python(Plan plan, void* job, Py_ssize_t count) noexcept nogil:
+    # For callers that never hold the GIL, and so hear no Ctrl-C. Returns False if there is no memory.
+    cdef Work work
+    cdef char* memory = begin_work(&work, plan.task, job, max(1, ceil_div(count, plan.multiple)),
+                                   count * plan.nanoseconds, plan.scratch_bytes, plan.threaded)
+    if memory != NULL and count:
+        work.chunk = chunk_for(work.threads, plan.multiple, count * plan.nanoseconds, plan.nanoseconds)
+        run_on_team(&work, 0, count)
+    PyMem_RawFree(memory)
+    return memory != NULL
+
+
+cdef inline int run_plan(Plan plan, void* job, Py_ssize_t count) except -1:
+    return run(plan.task, job, count, plan.multiple, plan.nanoseconds, plan.scratch_bytes, plan.threaded)
+
+
+cdef int run(Task task, void* job, Py_ssize_t count, Py_ssize_t multiple, double nanoseconds_each,
+             Py_ssize_t scratch_bytes, bint threaded=True, Py_ssize_t per_item=1) except -1:
+    # Covers positions 0 … count − 1, cut at multiples of `multiple`, and for Ctrl-C at multiples of `per_item`.
+    cdef Work work
+    cdef Py_ssize_t wave, start = 0
+    cdef double total = count * nanoseconds_each
+    cdef char* memory
+    if count == 0:
+        return 0
+    memory = begin_work(&work, task, job, ceil_div(count, multiple), total, scratch_bytes, threaded)
+    if memory == NULL:
+        raise MemoryError(f"cholup needs {work.threads * work.scratch_bytes} bytes of scratch memory")
     try:
         if total < WORTH_RELEASING_GIL:
             task(job, 0, count, work.scratch)
             return 0
         total = min(total, <double> BETWEEN_SIGNAL_CHECKS * work.threads)
-        work.chunk = multiple * (1 + <Py_ssize_t> (max(<double> CHUNK_TIME, total / (CHUNKS_PER_THREAD * work.threads))
-                                                   / (nanoseconds_each * multiple)))
+        work.chunk = chunk_for(work.threads, multiple, total, nanoseconds_each)
         wave = work.chunk * max(<Py_ssize_t> work.threads, 1 + <Py_ssize_t> (total / (nanoseconds_each * work.chunk)))
         wave = per_item * ceil_div(wave, per_item)
         while start < count:

@@ -26,6 +26,7 @@ cdef enum:
     LARGEST_UPDATE_TRANSPOSED = 140 - 40 * WIDEST  # the same, where tiles would have to transpose too
     LARGEST_MANY_ACROSS = 80  # the same for rank k
     LARGEST_SOLVE_ACROSS = 176 - 48 * WIDEST  # the same for solves
+    LARGEST_GRADIENT_ACROSS = 80  # the same for derivatives
     LARGEST_COPY_ACROSS = 24  # the same for copies
     LARGEST_INTERLEAVED = 400  # dim of a bank; rank-1 updates and solves would like more, rank k and `index` less
     LARGEST_INTERLEAVED_FEW = 192  # the same, for a bank of under FEW_GROUPS

@@ -29,14 +29,6 @@ include "tiles.pxi"
 include "tile_groups.pxi"
 
 
-cdef struct UpdatePlan:
-    # The arguments for `run`.
-    Task task
-    Py_ssize_t multiple
-    double nanoseconds
-    Py_ssize_t scratch_bytes
-
-
 cdef inline double rank_one_time(const Stack* stack, bint across) noexcept nogil:
     # Rough nanoseconds an item, enough to size chunks and teams.
     cdef double dim = stack.first.dim, vectors = dim * (dim + 1) * PARTS * PARTS / (2 * LANES)
@@ -51,17 +43,17 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
             or (stack.first.down != REAL_BYTES and fills_lanes(items, dim, LARGEST_UPDATE_TRANSPOSED)))
 
 
-cdef inline UpdatePlan plan_update(const UpdateJob* job) noexcept nogil:
+cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
     cdef const Stack* stack = &job.stack
     if stack.interleaved:
-        return UpdatePlan(update_interleaved, LANES * groups_to_update(job), rank_one_time(stack, True),
-                          update_interleaved_scratch(job))
+        return Plan(update_interleaved, LANES * groups_to_update(job), rank_one_time(stack, True),
+                    update_interleaved_scratch(job), True)
     if update_goes_across(stack):
-        return UpdatePlan(update_groups, items_side_by_side(stack, True), rank_one_time(stack, True),
-                          update_groups_scratch(job))
+        return Plan(update_groups, items_side_by_side(stack, True), rank_one_time(stack, True),
+                    update_groups_scratch(job), True)
     cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger group
-    return UpdatePlan(update_tiles, min(<Py_ssize_t> members_at_once(job), share), rank_one_time(stack, False),
-                      update_tiles_scratch(job))
+    return Plan(update_tiles, min(<Py_ssize_t> members_at_once(job), share), rank_one_time(stack, False),
+                update_tiles_scratch(job), True)
 
 
 cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status, cnp.ndarray samples,
@@ -82,8 +74,7 @@ cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray s
 
 cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, samples, items) except -1:
     read_update(job, x, weight, fade, mask, status, samples, items)
-    cdef UpdatePlan plan = plan_update(job)
-    return run(plan.task, job, job.count, plan.multiple, plan.nanoseconds, plan.scratch_bytes)
+    return run_plan(plan_update(job), job, job.count)
 
 
 def update(factors, x, weight, fade, mask, status, samples, items):

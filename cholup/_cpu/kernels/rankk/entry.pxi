@@ -29,6 +29,16 @@ cdef inline bint threads_go_within(const Stack* stack, double time_each) noexcep
     return time_each > WORTH_THREADS_WITHIN and stack.batch.size < max_threads()
 
 
+cdef Plan plan_many(ManyJob* job, bint may_remove) noexcept nogil:
+    cdef double time = rank_k_time(triangular(job.stack.first.dim + 4), job.rows)
+    job.may_remove, job.threads_within = may_remove, 1
+    if many_goes_across(&job.stack):
+        return Plan(many_lanes, LANES, time, many_lanes_scratch(&job.stack), True)
+    if threads_go_within(&job.stack, time):
+        job.threads_within = max_threads()
+    return Plan(many_tiles, 1, time, many_tiles_scratch(job), job.threads_within == 1)
+
+
 cdef int run_many(ManyJob* job, cnp.ndarray X, weight, fade, mask, cnp.ndarray status, bint may_remove) except -1:
     cdef const Batch* batch = &job.stack.batch
     read_operand(&job.X, X, batch)
@@ -36,13 +46,7 @@ cdef int run_many(ManyJob* job, cnp.ndarray X, weight, fade, mask, cnp.ndarray s
     read_operand(&job.fade, fade, batch)
     read_operand(&job.mask, mask, batch)
     job.status, job.rows = <signed char*> cnp.PyArray_DATA(status), cnp.PyArray_DIM(X, batch.ndim)
-    job.may_remove, job.threads_within = may_remove, 1
-    cdef double time = rank_k_time(triangular(job.stack.first.dim + 4), job.rows)
-    if many_goes_across(&job.stack):
-        return run(many_lanes, job, batch.size, LANES, time, many_lanes_scratch(&job.stack))
-    if threads_go_within(&job.stack, time):
-        job.threads_within = max_threads()
-    return run(many_tiles, job, batch.size, 1, time, many_tiles_scratch(job), job.threads_within == 1)
+    return run_plan(plan_many(job, may_remove), job, batch.size)
 
 
 def update_many(factors, X, weight, fade, mask, status, bint may_remove):

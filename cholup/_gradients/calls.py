@@ -1,0 +1,82 @@
+"""The public calls, written once over a framework's arrays."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._checks.arguments import check_flag, check_per_item, check_square
+from .._checks.samples import check_rows_shape, check_samples_shape
+from .._core.arrays import Shape
+
+
+@dataclass(frozen=True)
+class Framework:
+    xp: Any
+    factors: Callable[[Any], Any]
+    """`L` as an array of float32 or float64."""
+    array: Callable[[str, Any, Any], Any]
+    """A named argument as an array, in a dtype or with None in its own."""
+    full: Callable[[Shape, Any, Any], Any]
+    """An array of that shape, value and dtype."""
+    fade: Callable[[Any, Any], Any]
+    """The result of `fade_of` for a decay, in a dtype."""
+    apply: Callable[..., tuple[Any, Any]]
+    """From L, X, weight, fade and mask, each with all its axes, and whether a status is wanted, to both results."""
+
+
+class _Shaped(NamedTuple):
+    """Stands in for an array in the checks, so that their messages are the same."""
+
+    shape: Shape
+    ndim: int
+
+
+def _shaped(array: Any) -> Any:
+    return _Shaped(tuple(array.shape), array.ndim)
+
+
+def _broadcast(xp: Any, array: Any, shape: Shape) -> Any:
+    return array if array.shape == shape else xp.broadcast_to(array, shape)
+
+
+def fade_of(xp: Any, decay: Any) -> Any:
+    """The square root. For an invalid decay it is NaN, and no NaN reaches the decay's derivative."""
+    valid = (decay > 0) & (decay < math.inf)
+    return xp.where(valid, xp.sqrt(xp.where(valid, decay, 1)), math.nan)
+
+
+def change(
+    framework: Framework, L: Any, x: Any, weight: Any, decay: Any, mask: Any, lower: Any, return_status: Any,
+    *, many: bool = False, removes: bool = False,
+) -> Any:  # fmt: skip
+    lower, return_status = check_flag("lower", lower), check_flag("return_status", return_status)
+    xp, L = framework.xp, framework.factors(L)
+    check_square(tuple(L.shape))
+    batch, dim = tuple(L.shape[:-2]), L.shape[-1]
+    x = framework.array("X" if many else "x", x, L.dtype)
+    shape = check_rows_shape(_shaped(x), batch, dim) if many else check_samples_shape(_shaped(x), batch, dim, None)[0]
+    rows, new_axis = (shape, ()) if many else ((*batch, 1), (None,))
+
+    def spread(name: str, array: Any, wanted: Shape, axes: tuple[None, ...]) -> Any:
+        check_per_item(name, _shaped(array), wanted)
+        return _broadcast(xp, array[(..., *axes)] if axes else array, (*wanted, *[1] * len(axes)))
+
+    # Each operation costs a framework microseconds, so plain numbers are made whole at once.
+    if type(weight) is float and abs(weight) < 1e38:
+        weight = framework.full(rows, -weight if removes else weight, L.dtype)
+    else:
+        weight = framework.array("weight", weight, L.dtype)
+        weight = spread("weight", -weight if removes else weight, shape, new_axis)
+    if type(decay) is float and 1e-75 < decay < 1e75:
+        fade = framework.full(batch, math.sqrt(decay), L.dtype)
+    else:
+        fade = spread("decay", framework.fade(decay, L.dtype), batch, ())
+    if mask is None:
+        mask = framework.full(rows, True, xp.bool)
+    else:
+        mask = spread("mask", framework.array("mask", mask, None), shape, new_axis)
+    X = _broadcast(xp, x if many else x[..., None, :], (*rows, dim))
+    result, status = framework.apply(L if lower else L.mT, X, weight, fade, mask, return_status)
+    result = result if lower else result.mT
+    return (result, status) if return_status else result

@@ -1,0 +1,208 @@
+"""The kernels as PyTorch operators, and the autograd functions around them.
+
+An operator alone has no forward mode, and gives zeros there. A function alone does not compile.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._checks.arguments import check_mask
+from .._checks.conversion import as_array
+from .._core.jobs import Rows
+from .._core.status import conclude
+from .._cpu import launcher
+from . import columns
+from .calls import Framework, fade_of
+
+Rule = Callable[..., tuple[Tensor, ...]]
+"""Takes the rows in use, and then what it can be differentiated by."""
+
+
+def _arrays(*tensors: Tensor) -> list[Any]:
+    return [tensor.numpy(force=True) for tensor in tensors]
+
+
+def _dense(*tensors: Tensor) -> tuple[Any, ...]:
+    return tuple(_arrays(*(tensor.contiguous() for tensor in tensors)))
+
+
+def _empty_like(tensor: Tensor) -> Tensor:
+    return tensor.new_empty(tensor.shape)
+
+
+@torch.library.custom_op("cholup::update", mutates_args=(), device_types="cpu")
+def _update(
+    L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, quiet: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    # Whatever looks at values is done here, where they are real under every transform. The last result is the rows
+    # that were learned.
+    result = L.new_zeros(L.shape)
+    target, factors, rows, weights, fades, use = _arrays(result, L, X, weight, fade, mask)
+    if not (fades.min(initial=1) >= np.finfo(fades.dtype).tiny and fades.max(initial=1) < np.inf):
+        raise ValueError(f"decay must be positive and finite, with a square root that {fades.dtype} can hold")
+    launcher.copy(factors, target)
+    status = launcher.update_many(target, Rows(rows, weights, fades, check_mask(use, use.shape), factors.shape[:-2]))
+    conclude(result, status, quiet)
+    return result, torch.from_numpy(status), torch.from_numpy(np.logical_and(use, status[..., None] == 0, order="C"))
+
+
+@torch.library.custom_op("cholup::tangent", mutates_args=(), device_types="cpu")
+def _tangent(
+    use: Tensor, L: Tensor, X: Tensor, weight: Tensor, fade: Tensor,
+    dL: Tensor, dX: Tensor, dweight: Tensor, dfade: Tensor,
+) -> Tensor:  # fmt: skip
+    result = _empty_like(L)
+    launcher.derivative(_dense(L, X, weight, fade, use), _dense(dL, dX, dweight, dfade), result.numpy(), False)
+    return result
+
+
+@torch.library.custom_op("cholup::cotangents", mutates_args=(), device_types="cpu")
+def _cotangents(
+    use: Tensor, L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, cotangent: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    found = _empty_like(L), _empty_like(X), _empty_like(weight), _empty_like(fade)
+    launcher.derivative(_dense(L, X, weight, fade, use), tuple(_arrays(*found)), _dense(cotangent)[0], True)
+    return found
+
+
+def _batched(operator: Any, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
+    """Under `vmap` the new axis is one more of the batch's."""
+
+    def in_front(value: Any, axis: int | None) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value.expand(info.batch_size, *value.shape) if axis is None else value.movedim(axis, 0)
+
+    results = operator(*map(in_front, arguments, axes))
+    return results, 0 if isinstance(results, Tensor) else (0,) * len(results)
+
+
+_update.register_fake(
+    lambda L, _X, weight, *_: (_empty_like(L), L.new_empty(L.shape[:-2], dtype=torch.int8), _empty_like(weight).bool())
+)
+_tangent.register_fake(lambda _use, L, *_: _empty_like(L))
+_cotangents.register_fake(lambda _use, *inputs: tuple(map(_empty_like, inputs[:4])))
+for _operator in _update, _tangent, _cotangents:
+    _operator.register_vmap(partial(_batched, _operator))
+
+
+def _scan(step: columns.Step, carry: Tensor, inputs: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    results = []
+    for each in zip(*inputs, strict=True):
+        carry, result = step(carry, each)
+        results.append(result)
+    return carry, torch.stack(results)
+
+
+def _by_columns(*point: Tensor) -> tuple[Tensor]:
+    return (columns.updated(torch, _scan, Tensor.detach, *point),)
+
+
+def _pulled_back(rule: Rule, count: int, use: Tensor, *arguments: Tensor) -> Any:
+    """The first `count` arguments are the rule's, and the rest its results' cotangents."""
+    return torch.func.vjp(partial(rule, use), *arguments[:count])[1](arguments[count:])
+
+
+def _pushed_forward(rule: Rule, count: int, use: Tensor, *arguments: Tensor) -> Any:
+    """The rest are their tangents. Forward mode does not nest, so this transposes the reverse one."""
+    results, pull, *_ = torch.func.vjp(partial(rule, use), *arguments[:count])
+    return torch.func.vjp(pull, tuple(map(torch.zeros_like, results)))[1](arguments[count:])[0]
+
+
+class _Derivative(torch.autograd.Function):
+    """Evaluates one rule, and differentiates another that is equal to it.
+
+    Its own derivatives are of this kind again: an outer forward mode does not see plain operations in `jvp`.
+    """
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(quick: Rule, _rule: Rule, *arguments: Tensor) -> tuple[Tensor, ...]:
+        return tuple(result.clone() if quick is _rule else result for result in quick(*arguments))  # no views
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.rule, ctx.count = inputs[1], len(inputs) - 3
+        ctx.save_for_backward(*inputs[2:])
+        ctx.save_for_forward(*inputs[2:])
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> Any:
+        rule = partial(_pulled_back, ctx.rule, ctx.count)
+        return None, None, None, *_derive(rule, rule, *ctx.saved_tensors, *cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        rule = partial(_pushed_forward, ctx.rule, ctx.count)
+        return _derive(rule, rule, *ctx.saved_tensors, *tangents[3:])
+
+
+class _Update(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        return _update(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.save_for_backward(output[2], *inputs[:4])
+        ctx.save_for_forward(output[2], *inputs[:4])
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> Any:
+        rule = partial(_pulled_back, _by_columns, 4)
+        return *_derive(_cotangents, rule, *ctx.saved_tensors, cotangents[0]), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        rule = partial(_pushed_forward, _by_columns, 4)
+        return *_derive(lambda *each: (_tangent(*each),), rule, *ctx.saved_tensors, *tangents[:4]), None, None
+
+
+_derive: Callable[..., tuple[Tensor, ...]] = _Derivative.apply
+_update.register_autograd(_Update.backward, setup_context=_Update.setup_context)
+
+
+@torch.compiler.allow_in_graph
+def _apply(L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, quiet: bool) -> Any:
+    return _Update.apply(L, X, weight, fade, mask, quiet)[:2]
+
+
+def _array(name: str, value: Any, dtype: torch.dtype | None) -> Tensor:
+    if isinstance(value, bool | int | float):
+        value = _full((), value, torch.bool if isinstance(value, bool) else torch.float64)
+    elif isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+        raise TypeError(f"{name} is a list of tensors: pass torch.stack({name})")
+    elif not isinstance(value, Tensor):
+        array = as_array(name, value)
+        value = torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+    if value.device.type != "cpu":
+        raise TypeError(f"{name} is on {value.device}, and cholup.torch works on the CPU: pass {name}.cpu()")
+    if value.is_complex() or value.layout != torch.strided:
+        raise TypeError(f"{name} is complex or sparse, and cholup.torch takes real, dense tensors only")
+    dtype = dtype or (torch.float32 if value.dtype in (torch.float16, torch.bfloat16) else value.dtype)
+    return value if value.dtype == dtype else value.to(dtype)
+
+
+def _factors(L: Any) -> Tensor:
+    factors = _array("L", L, None)
+    return factors if factors.is_floating_point() else factors.double()
+
+
+def _full(shape: tuple[int, ...], value: float, dtype: torch.dtype) -> Tensor:
+    return torch.full(shape, value, dtype=dtype, device="cpu")
+
+
+def _fade(decay: Any, dtype: torch.dtype) -> Any:
+    return fade_of(torch, _array("decay", decay, torch.float64)).to(dtype)
+
+
+TORCH = Framework(torch, _factors, _array, _full, _fade, _apply)
