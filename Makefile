@@ -18,12 +18,13 @@ SOURCES := meson.build meson.options $(shell find cholup -name __pycache__ -prun
 # meson looks for cython and ninja on PATH.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: help demo test test-cuda test-nengo test-sanitize lint docs bench compare clean
+.PHONY: help demo test test-cuda test-gradients test-nengo test-sanitize lint docs bench compare clean
 
 help:
 	@echo "make demo        stream real data through masked updates; print accuracy and speed"
 	@echo "make test        run the tests"
 	@echo "make test-cuda   compile the CUDA kernels, and test them on a GPU or else on a CPU emulator"
+	@echo "make test-gradients  test cholup.torch and cholup.jax; installs both frameworks"
 	@echo "make test-nengo  run Nengo's learning-rule tests on cholup.nengo.Simulator"
 	@echo "make test-sanitize  run the CPU contract tests under AddressSanitizer and UBSan"
 	@echo "make lint        run ruff, cython-lint, import-linter and mypy"
@@ -42,6 +43,9 @@ test: $(VENV)/.installed $(VENV)/.requires-test
 # To use a GPU, install CuPy in the environment first. The emulator needs g++.
 test-cuda: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-test-cuda
 	$(BIN)/python -P -m pytest $(SPREAD) --cuda tests/cuda $(CONTRACT) $(ARGS)
+
+test-gradients: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-test-gradients
+	$(BIN)/python -P -m pytest --quiet $(SPREAD) --gradients tests/gradients $(ARGS)
 
 # Each test's seed comes from its path under --rootdir, so that has to be the same in every environment.
 test-nengo: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-nengo $(VENV)/.nengo-suite

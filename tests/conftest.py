@@ -37,6 +37,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--cuda", action="store_true", help="test the CUDA back end, on a GPU or else on the emulator")
+    parser.addoption("--gradients", action="store_true", help="collect the tests that need PyTorch and JAX")
 
 
 def _backends(config):
@@ -48,7 +49,8 @@ def pytest_report_header(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return True if collection_path == Path(__file__).parent / "cuda" and not config.getoption("cuda") else None
+    optional = collection_path.parent == Path(__file__).parent and collection_path.name in ("cuda", "gradients")
+    return True if optional and not config.getoption(collection_path.name) else None
 
 
 def pytest_generate_tests(metafunc):
