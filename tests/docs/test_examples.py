@@ -15,7 +15,7 @@ from statsmodels.regression.linear_model import OLS
 from support.paths import ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
-NOT_RUN = {"demo"}  # a timing run, which is `make demo`
+NOT_RUN = {"demo", "learned_forgetting"}  # `make demo` runs the first, and tests/gradients the second
 
 
 def load(name, run_name=None):

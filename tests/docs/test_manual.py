@@ -14,10 +14,14 @@ import cholup
 PACKAGE = Path(cholup.__file__).parent
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
+# tests/gradients runs these, since they need PyTorch and JAX.
+GRADIENT_PAGE = ROOT / "docs" / "gradients.md"
+GRADIENT_MODULES = ["cholup.jax", "cholup.torch"]
+
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if page.name != "gpu.md" and PYTHON_BLOCK.search(page.read_text("utf-8"))
+    if page.name not in {"gpu.md", GRADIENT_PAGE.name} and PYTHON_BLOCK.search(page.read_text("utf-8"))
 ]
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
@@ -36,7 +40,7 @@ def test_page(page, tmp_path, monkeypatch):
         exec(compile(padding + block[1], page, "exec"), names)
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [name for name in MODULES if name not in GRADIENT_MODULES])
 def test_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module, runner = importlib.import_module(name), doctest.DocTestRunner(verbose=False)

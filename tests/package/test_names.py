@@ -25,7 +25,8 @@ def test_public_names():
         "update_many",
         "whiten",
     }
-    assert {name for name in vars(cholup) if not name.startswith("_")} - {"dask", "nengo", "sklearn"} == names
+    optional = {"dask", "jax", "nengo", "sklearn", "torch"}  # attributes once they have been imported
+    assert {name for name in vars(cholup) if not name.startswith("_")} - optional == names
     assert set(cholup.__all__) == names | {"__version__"}
 
 
