@@ -23,6 +23,8 @@ class Framework:
     """The result of `fade_of` for a decay, in a dtype."""
     apply: Callable[..., tuple[Any, Any]]
     """From L, X, weight, fade and mask, each with all its axes, and whether a status is wanted, to both results."""
+    hides_floats: Callable[[], bool] = lambda: False
+    """Whether a Python float stands for any value now, so that a look at it would mean compiling for each."""
 
 
 class _Shaped(NamedTuple):
@@ -63,12 +65,13 @@ def change(
         return _broadcast(xp, array[(..., *axes)] if axes else array, (*wanted, *[1] * len(axes)))
 
     # Each operation costs a framework microseconds, so plain numbers are made whole at once.
-    if type(weight) is float and abs(weight) < 1e38:
+    plain = not framework.hides_floats()
+    if plain and type(weight) is float and abs(weight) < 1e38:
         weight = framework.full(rows, -weight if removes else weight, L.dtype)
     else:
         weight = framework.array("weight", weight, L.dtype)
         weight = spread("weight", -weight if removes else weight, shape, new_axis)
-    if type(decay) is float and 1e-75 < decay < 1e75:
+    if plain and type(decay) is float and 1e-75 < decay < 1e75:
         fade = framework.full(batch, math.sqrt(decay), L.dtype)
     else:
         fade = spread("decay", framework.fade(decay, L.dtype), batch, ())

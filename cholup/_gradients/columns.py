@@ -25,7 +25,10 @@ def updated(
     factors = xp.where(active[..., None], xp.tril(L), xp.where(diagonal, xp.ones_like(L), 0))
     X, weight = xp.where(use[..., None], X, 0), xp.where(use, weight, 0)[..., None]
     fade, amplitude = xp.where(active, fade[..., None], 1), xp.sqrt(abs(constant(weight)))
-    floors = (amplitude * abs(constant(X))).sum(-2) * (16 * xp.finfo(L.dtype).eps if rows > 1 else 0)
+    # A pivot below its floor is all rounding. One sample leaves none, unless L has no pivot there.
+    floors, sizes = (amplitude * abs(constant(X))).sum(-2), abs(constant(factors * fade[..., None]))
+    regular = xp.where(diagonal, sizes, 0).sum(-1) > 0
+    floors = xp.where(regular, floors * (rows > 1), floors + sizes.sum(-1)) * (16 * xp.finfo(L.dtype).eps)
 
     def step(X: Any, inputs: tuple[Any, Any, Any]) -> tuple[Any, Any]:
         column, own, below = inputs

@@ -1,8 +1,10 @@
 """The kernels as calls that XLA makes from compiled code, and JAX's rules for them.
 
-`custom_vjp` would lose forward mode. So the tangent is a linear primitive, whose transpose is the other kernel.
+`custom_vjp` would lose forward mode, and `custom_jvp` loses its rule in the gradient of a `scan`, which then has no
+second derivative. So each kernel is a primitive. The tangent is linear, and its transpose is the cotangents' kernel.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -29,84 +31,80 @@ for _name, _handler in _HANDLERS.items():
     jax.ffi.register_ffi_target(f"cholup_{_name}", _handler, platform="cpu")
 
 
-def _call(name: str, results: Any, *operands: Any) -> Any:
-    return jax.ffi.ffi_call(f"cholup_{name}", results, vmap_method="broadcast_all")(*operands)
-
-
-def _like(array: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, array.dtype)
-
-
 def _by_columns(use: Any, *point: Any) -> Any:
-    return columns.updated(jnp, jax.lax.scan, jax.lax.stop_gradient, use, *point)
+    wide = (part.astype(jax.dtypes.canonicalize_dtype(FLOAT64)) for part in point)
+    return columns.updated(jnp, jax.lax.scan, jax.lax.stop_gradient, use, *wide).astype(point[0].dtype)
 
 
-@jax.custom_jvp
-def _cotangents(use: Any, point: tuple[Any, ...], cotangent: Any) -> Any:
-    return tuple(_call("cotangents", tuple(map(_like, point)), *point, use, cotangent))
+def _primitive(name: str, results: Callable[..., list[Any]], jvp: Callable[..., Any]) -> Primitive:
+    """A kernel whose first operand is the rows in use. `results` gives its abstract results from the others."""
+    primitive = Primitive(f"cholup_{name}")
+    primitive.multiple_results = True
+
+    def call(use: Any, *arguments: Any, target: str = name) -> Any:
+        shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in results(*map(jax.typeof, arguments))]
+        return jax.ffi.ffi_call(f"cholup_{target}", shapes)(*arguments[:4], use, *arguments[4:])
+
+    def batched(arguments: Any, axes: Any, **parameters: Any) -> Any:
+        pairs = list(zip(arguments, axes, strict=True))
+        size = next(array.shape[axis] for array, axis in pairs if axis is not None)
+        found = primitive.bind(*(batching.bdim_at_front(*pair, size) for pair in pairs), **parameters)
+        return found, [0] * len(found)
+
+    def differentiated(primals: Any, tangents: Any, **parameters: Any) -> Any:
+        found = primitive.bind(*primals, **parameters)
+        return found, jvp(found, primals[0], tuple(primals[1:]), tuple(map(ad.instantiate_zeros, tangents[1:])))
+
+    primitive.def_impl(jax.jit(call, static_argnames="target"))
+    primitive.def_abstract_eval(lambda _use, *rest, **_: [each.update(weak_type=False) for each in results(*rest)])
+    mlir.register_lowering(primitive, mlir.lower_fun(call, multiple_results=True))
+    batching.primitive_batchers[primitive] = batched
+    ad.primitive_jvps[primitive] = differentiated
+    return primitive
 
 
-@_cotangents.defjvp
-def _cotangents_jvp(primals: Any, tangents: Any) -> Any:
-    def by_columns(point: Any, cotangent: Any) -> Any:
-        return jax.vjp(partial(_by_columns, primals[0]), *point)[1](cotangent)
-
-    return _cotangents(*primals), jax.jvp(by_columns, primals[1:], tangents[1:])[1]
+def _update_jvp(found: Any, mask: Any, point: Any, tangents: Any) -> Any:
+    use = mask & (found[1] == 0)[..., None]
+    return [*_tangent.bind(use, *point, *tangents), np.zeros(found[1].shape, jax.float0)]
 
 
-@jax.jit
-def _tangent(use: Any, *arguments: Any) -> Any:
-    """The arguments are the point's four parts, and then their tangents."""
-    return _call("tangent", _like(arguments[0]), *arguments[:4], use, *arguments[4:])
-
-
-def _tangent_jvp(primals: Any, tangents: Any) -> Any:
+def _tangent_jvp(_found: Any, use: Any, primals: Any, tangents: Any) -> Any:
     def by_columns(*arguments: Any) -> Any:
-        return jax.jvp(partial(_by_columns, primals[0]), arguments[:4], arguments[4:])[1]
+        return [jax.jvp(partial(_by_columns, use), arguments[:4], arguments[4:])[1]]
 
-    second = jax.jvp(by_columns, tuple(primals[1:]), tuple(map(ad.instantiate_zeros, tangents[1:])))[1]
-    return _tangent_p.bind(*primals), second
+    return jax.jvp(by_columns, primals, tangents)[1]
 
 
-def _tangent_transposed(cotangent: Any, use: Any, *arguments: Any) -> Any:
-    found = _cotangents(use, arguments[:4], ad.instantiate_zeros(cotangent))
+def _cotangents_jvp(_found: Any, use: Any, primals: Any, tangents: Any) -> Any:
+    def by_columns(*arguments: Any) -> Any:
+        return list(jax.vjp(partial(_by_columns, use), *arguments[:4])[1](arguments[4]))
+
+    return jax.jvp(by_columns, primals, tangents)[1]
+
+
+def _tangent_transposed(cotangents: Any, use: Any, *arguments: Any) -> Any:
+    found = _cotangents.bind(use, *arguments[:4], ad.instantiate_zeros(cotangents[0]))
     wanted = map(ad.is_undefined_primal, arguments[4:])
     return *[None] * 5, *(part if needed else None for part, needed in zip(found, wanted, strict=True))
 
 
-def _tangent_batched(arguments: Any, axes: Any) -> Any:
-    size = next(array.shape[axis] for array, axis in zip(arguments, axes, strict=True) if axis is not None)
-    return _tangent_p.bind(*(batching.bdim_at_front(*each, size) for each in zip(arguments, axes, strict=True))), 0
+def _status_of(fade: Any) -> Any:
+    return fade.update(dtype=np.dtype(np.int8))
 
 
-_tangent_p = Primitive("cholup_tangent")
-_tangent_p.def_impl(_tangent)
-_tangent_p.def_abstract_eval(lambda _use, L, *_: L.update(weak_type=False))
-mlir.register_lowering(_tangent_p, mlir.lower_fun(_tangent, multiple_results=False))
-ad.primitive_jvps[_tangent_p] = _tangent_jvp
-ad.primitive_transposes[_tangent_p] = _tangent_transposed
-batching.primitive_batchers[_tangent_p] = _tangent_batched
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _update(quiet: bool, use: Any, *point: Any) -> Any:
-    L = point[0]
-    results = _like(L), jax.ShapeDtypeStruct(L.shape[:-2], np.int8)
-    return tuple(_call(f"update_{L.dtype}" if quiet else f"update_or_nan_{L.dtype}", results, *point, use))
-
-
-@_update.defjvp
-def _update_jvp(quiet: bool, primals: Any, tangents: Any) -> Any:
-    result, status = _update(quiet, *primals)
-    use = primals[0] & (status == 0)[..., None]
-    return (result, status), (_tangent_p.bind(use, *primals[1:], *tangents[1:]), np.zeros(status.shape, jax.float0))
+# Each takes the point's four parts. The tangent then takes their tangents, and the last the result's cotangent.
+_update = _primitive("update", lambda *point: [point[0], _status_of(point[3])], _update_jvp)
+_tangent = _primitive("tangent", lambda L, *_: [L], _tangent_jvp)
+_cotangents = _primitive("cotangents", lambda *arguments: list(arguments[:4]), _cotangents_jvp)
+ad.primitive_transposes[_tangent] = _tangent_transposed
 
 
 @partial(jax.jit, static_argnums=5)
 def _apply(L: Any, X: Any, weight: Any, fade: Any, mask: Any, quiet: bool) -> tuple[Any, Any]:
     # Compiled code cannot raise, so an invalid decay or mask fails its item, by way of its weights.
     invalid = ~((fade >= jnp.finfo(fade.dtype).tiny) & (fade < np.inf)) | jnp.isnan(mask).any(-1)
-    result, status = _update(quiet, mask != 0, L, X, jnp.where(invalid[..., None], np.nan, weight), fade)
+    weight, target = jnp.where(invalid[..., None], np.nan, weight), "update" if quiet else "update_or_nan"
+    result, status = _update.bind(mask != 0, L, X, weight, fade, target=f"{target}_{L.dtype}")
     return result, jnp.where(invalid & (status != 0), Status.INVALID_ARGUMENT.value, status)
 
 

@@ -99,8 +99,9 @@ def _scan(step: columns.Step, carry: Tensor, inputs: tuple[Tensor, Tensor, Tenso
     return carry, torch.stack(results)
 
 
-def _by_columns(*point: Tensor) -> tuple[Tensor]:
-    return (columns.updated(torch, _scan, Tensor.detach, *point),)
+def _by_columns(use: Tensor, *point: Tensor) -> tuple[Tensor]:
+    wide = (part.double() for part in point)
+    return (columns.updated(torch, _scan, Tensor.detach, use, *wide).to(point[0].dtype),)
 
 
 def _pulled_back(rule: Rule, count: int, use: Tensor, *arguments: Tensor) -> Any:
@@ -177,7 +178,9 @@ def _apply(L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, qui
 
 
 def _array(name: str, value: Any, dtype: torch.dtype | None) -> Tensor:
-    if isinstance(value, bool | int | float):
+    if isinstance(value, float):  # the compiler keeps a factor variable, and would make a fill value a constant
+        value = _full((), 1.0, torch.float64) * value
+    elif isinstance(value, bool | int):
         value = _full((), value, torch.bool if isinstance(value, bool) else torch.float64)
     elif isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
         raise TypeError(f"{name} is a list of tensors: pass torch.stack({name})")
@@ -205,4 +208,4 @@ def _fade(decay: Any, dtype: torch.dtype) -> Any:
     return fade_of(torch, _array("decay", decay, torch.float64)).to(dtype)
 
 
-TORCH = Framework(torch, _factors, _array, _full, _fade, _apply)
+TORCH = Framework(torch, _factors, _array, _full, _fade, _apply, torch.compiler.is_compiling)

@@ -7,6 +7,9 @@
 #     l' = c·l + v·x,   x' = x − u·t,   where t = (l + l') / (1 + c).
 # For one sample that is x' = c·x − u·l, which does not cancel when the factor is tiny beside the sample.
 
+cdef double ROUNDING = 1e-13  # a pivot below this share of the terms that made it is taken for zero
+
+
 cdef struct Column:
     Py_ssize_t first  # the first vector below the pivot; any entries in it that are not below are zero
     vec sign, scale  # what made the pivot positive, and that times the fade
@@ -40,10 +43,19 @@ cdef inline vec weighted_squares(const Sheet* s, vec a, const vec* b, vec scale,
     return total
 
 
+cdef inline vec floor_without_pivot(const Sheet* s, Py_ssize_t j, const vec* floors, bint across) noexcept nogil:
+    # Where L has no pivot, even one sample in the span of its columns leaves only rounding, and L's row adds to that.
+    cdef vec total = splat(0)
+    cdef Py_ssize_t k
+    for k in range(j):
+        total = total + magnitude(peek(column_in(s, s.L, k, across), j, across))
+    return multiply_add(total * s.fade, splat(ROUNDING), peek(floors, j, across))
+
+
 cdef inline void find_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot, const vec* floors, Py_ssize_t rows,
                              bint across) noexcept nogil:
     # A pivot of the result that is zero, or all rounding, becomes NaN: there is no derivative.
-    cdef vec a, squares, scale, inverse
+    cdef vec a, squares, scale, inverse, least = peek(floors, j, across) if rows > 1 else splat(0)
     cdef Py_ssize_t m
     begin_column(s, p, j, pivot, across)
     for m in range(rows):
@@ -55,7 +67,9 @@ cdef inline void find_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot,
         p.n = root(weighted_squares(s, a, p.u, scale, rows)) / scale
     else:
         p.n = root(squares)
-    p.n = choose(less(peek(floors, j, across) if rows > 1 else splat(0), p.n), p.n, splat(NAN))
+    if rarely(not is_safe(square(a))):
+        least = choose(less(splat(0), a), least, floor_without_pivot(s, j, floors, across))
+    p.n = choose(less(least, p.n), p.n, splat(NAN))
     inverse = splat(1) / p.n
     p.c = a * inverse
     p.share = splat(1) / (splat(1) + p.c) if rows > 1 else splat(0)
@@ -65,13 +79,13 @@ cdef inline void find_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot,
 
 
 cdef vec* find_floors(const Sheet* s) noexcept nogil:
-    # The size of the rounding that several samples leave in each row.
+    # The size of the rounding that the samples leave in each row.
     cdef vec* floors = s.spare + 4 * s.rows
     cdef Py_ssize_t m, i
     cdef vec amplitude
     memset(floors, 0, s.height * VECTOR_BYTES)
-    for m in range(s.rows if s.rows > 1 else 0):
-        amplitude = root(magnitude(s.weights[m])) * splat(1e-13)
+    for m in range(s.rows):
+        amplitude = root(magnitude(s.weights[m])) * splat(ROUNDING)
         for i in range(s.height):
             floors[i] = multiply_add(magnitude(s.X[m * s.height + i]), amplitude, floors[i])
     return floors
