@@ -1,5 +1,5 @@
-# Each target makes the virtual environment and installs what it needs. PYTHON picks the interpreter for a new
-# environment, VENV and BUILD say where it and the object files go, and ARGS is passed on to what a target runs.
+# Each target but verify-gpu makes the virtual environment and installs what it needs. PYTHON picks the interpreter
+# for a new one, VENV and BUILD say where it and the object files go, and ARGS is passed on to what a target runs.
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build/make
@@ -16,9 +16,10 @@ CONTRACT := $(wildcard tests/*/contract)
 SOURCES := meson.build meson.options $(shell find cholup -name __pycache__ -prune -o -print)
 
 # meson looks for cython and ninja on PATH.
+CALLERS_PATH := $(PATH)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: help demo test test-cuda test-gradients test-nengo test-sanitize lint docs bench compare clean
+.PHONY: help demo test test-cuda test-gradients test-nengo test-sanitize verify-gpu lint docs bench compare clean
 
 help:
 	@echo "make demo        stream real data through masked updates; print accuracy and speed"
@@ -27,6 +28,7 @@ help:
 	@echo "make test-gradients  test cholup.torch and cholup.jax; installs both frameworks"
 	@echo "make test-nengo  run Nengo's learning-rule tests on cholup.nengo.Simulator"
 	@echo "make test-sanitize  run the CPU contract tests under AddressSanitizer and UBSan"
+	@echo "make verify-gpu  build, test and time on a GPU machine, with PYTHON as it is; installs nothing"
 	@echo "make lint        run ruff, cython-lint, import-linter and mypy"
 	@echo "make docs        build the manual in build/docs"
 	@echo "make bench       run the asv benchmarks"
@@ -66,6 +68,9 @@ test-sanitize: $(VENV)/.requires-build $(VENV)/.requires-test
 	PYTHONPATH=$(SANITIZED)/site PYTHONMALLOC=malloc LD_PRELOAD="$$(gcc -print-file-name=libasan.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		$(BIN)/python -P -m pytest --capture=sys $(CONTRACT) $(ARGS)
+
+verify-gpu:
+	@PATH="$(CALLERS_PATH)" $(PYTHON) tests/verify_gpu.py $(ARGS)
 
 lint: $(VENV)/.requires-lint
 	$(BIN)/ruff check .

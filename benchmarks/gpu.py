@@ -1,11 +1,13 @@
 """Measure the CUDA kernels against their targets, which are set for an H100. Needs CuPy, PyTorch and a GPU.
 
 Each result is checked before it is timed. The exit status is 0 if every target is met, 1 if one is missed or a result
-is wrong, and 2 if something could not be measured.
+is wrong, and 2 if something could not be measured. With --report, only a wrong result or a missing GPU fails.
 """
 
+import argparse
 import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -33,6 +35,8 @@ RULES: dict[str, tuple[int, Callable[..., Any]]] = {
 
 def seconds(cupy: Any, call: Callable[[], object]) -> float:
     """Return the median time of a call, from CUDA events around several that are queued back to back."""
+    if not hasattr(cupy.cuda, "Event"):  # the emulator has nothing to wait for
+        return timeit.timeit(call, number=1)
     start, stop, samples = cupy.cuda.Event(), cupy.cuda.Event(), []
     for _ in range(SAMPLES):
         call()  # compiles at first, and keeps the GPU busy while the next call is queued
@@ -93,25 +97,25 @@ def against_refactoring(cupy: Any, time: float, matrices: Any, factors: Any) -> 
     return met
 
 
-def measure_bank(cupy: Any, rng: np.random.Generator) -> list[bool | None]:
-    bank = cholup.CholeskyBank(DIM, BATCH, init=1.0, dtype=np.float32, device="cuda")
+def measure_bank(cupy: Any, rng: np.random.Generator, batch: int) -> list[bool | None]:
+    bank = cholup.CholeskyBank(DIM, batch, init=1.0, dtype=np.float32, device="cuda")
     matrices = cupy.eye(DIM, dtype=np.float32)
     for _ in range(3):
-        x = uniform(cupy, rng, BATCH, DIM)
+        x = uniform(cupy, rng, batch, DIM)
         bank.update(x)
         matrices = matrices + x[:, :, None] * x[:, None, :]
-    name, factors = f"bank {BATCH}x{DIM}", bank.factors()
+    name, factors = f"bank {batch}x{DIM}", bank.factors()
     check(name, bank.matrices(), matrices)
     time = seconds(cupy, partial(bank.update, x, return_status=True))
     return [against_a_copy(cupy, name, time, bank.nbytes, x.nbytes), against_refactoring(cupy, time, matrices, factors)]
 
 
-def measure_rule(cupy: Any, rng: np.random.Generator, rule: str) -> bool:
+def measure_rule(cupy: Any, rng: np.random.Generator, rule: str, n: int) -> bool:
     count, change = RULES[rule]
-    weights = uniform(cupy, rng, NEURONS, NEURONS)
-    pre, *others = vectors = [uniform(cupy, rng, NEURONS) for _ in range(1 + count)]
+    weights = uniform(cupy, rng, n, n)
+    pre, *others = vectors = [uniform(cupy, rng, n) for _ in range(1 + count)]
     step = partial(getattr(rules, rule), weights, *vectors, dt=1.0, out=weights)
-    name, rate = f"{rule} {NEURONS}x{NEURONS}", float(NEURONS if rule == "pes" else 1)  # a change as large as a weight
+    name, rate = f"{rule} {n}x{n}", float(n if rule == "pes" else 1)  # a change as large as a weight
     expected = weights + rate * change(weights, pre, *(vector[:, None] for vector in others))
     check(name, step(learning_rate=rate), expected)
     time = seconds(cupy, partial(step, learning_rate=1e-6, return_status=True))
@@ -119,6 +123,15 @@ def measure_rule(cupy: Any, rng: np.random.Generator, rule: str) -> bool:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--report", action="store_true", help="do not fail for a missed target")
+    parser.add_argument("--emulator", action="store_true", help="rehearse at small sizes, with tests/ on the path")
+    options = parser.parse_args()
+    batch, neurons = (64, 64) if options.emulator else (BATCH, NEURONS)
+    if options.emulator:
+        from support.emulator import cupy as stand_in
+
+        sys.modules["cupy"] = stand_in
     try:
         cholup.CholeskyBank(1, device="cuda")
     except (ImportError, RuntimeError) as error:
@@ -128,8 +141,8 @@ def main() -> int:
 
     print(f"cholup {cholup.__version__} on {cholup.show_config(mode='dicts')['cuda']}, float32")
     rng = np.random.default_rng(0)
-    outcomes = [*measure_bank(cupy, rng), *(measure_rule(cupy, rng, rule) for rule in RULES)]
-    return 1 if False in outcomes else 2 if None in outcomes else 0
+    outcomes = [*measure_bank(cupy, rng, batch), *(measure_rule(cupy, rng, rule, neurons) for rule in RULES)]
+    return 0 if options.report else 1 if False in outcomes else 2 if None in outcomes else 0
 
 
 if __name__ == "__main__":

@@ -36,12 +36,13 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--cuda", action="store_true", help="test the CUDA back end, on a GPU or else on the emulator")
+    parser.addoption("--cuda", action="store_true", help="test the CUDA back end, on a GPU if CuPy is installed")
+    parser.addoption("--device", choices=["gpu", "emulator"], help="where --cuda has to run")
     parser.addoption("--gradients", action="store_true", help="collect the tests that need PyTorch and JAX")
 
 
 def _backends(config):
-    return cuda_backends() if config.getoption("cuda") else CPU_BACKENDS
+    return cuda_backends(config.getoption("device")) if config.getoption("cuda") else CPU_BACKENDS
 
 
 def pytest_report_header(config):

@@ -69,6 +69,14 @@ def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) 
     return out
 
 
+def insert(factors: Array, result: Array, position: int, column: Array) -> Array:
+    return _kernels(factors).insert(factors, result, position, column)
+
+
+def delete(factors: Array, result: Array, position: int) -> Array:
+    return _kernels(factors).delete(factors, result, position)
+
+
 def derivative(point: tuple[Array, ...], parts: tuple[Array, ...], result: Array, backwards: bool) -> None:
     loader.active.gradients().derivative(point, parts, result, backwards)
 

@@ -12,7 +12,18 @@ if TYPE_CHECKING:
 
 UNLIMITED = 2**31 - 1
 _governed: set[Common] = set()
-_forked = False
+
+
+def _forked_with_openmp(process: Path = Path("/proc/self")) -> bool:
+    """Whether this process is a fork that holds libgomp before any kernel has loaded it, so perhaps from its parent."""
+    try:
+        flags = int((process / "stat").read_bytes().rpartition(b")")[2].split()[6])
+        return bool(flags & 0x40) and b"libgomp" in (process / "maps").read_bytes()  # Linux's PF_FORKNOEXEC
+    except OSError:
+        return False
+
+
+_forked = _forked_with_openmp()
 
 
 def _cgroup_folders(membership: Path, mount: Path) -> Iterator[Path]:
@@ -21,7 +32,11 @@ def _cgroup_folders(membership: Path, mount: Path) -> Iterator[Path]:
         _, controllers, path = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):  # version 2 names no controllers
             group = Path(path.lstrip("/"))
-            yield from (mount / controllers / folder for folder in (group, *group.parents))
+            for name in {
+                controllers,
+                ",".join(sorted(controllers.split(","))),
+            }:  # cpuacct,cpu is mounted as cpu,cpuacct
+                yield from (mount / name / folder for folder in (group, *group.parents))
 
 
 def _quota_in(folder: Path) -> float | None:

@@ -1,6 +1,7 @@
 """Hands checked arguments to the CUDA kernels. It runs with their device current, and never waits for it."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._core.arrays import Array, Shape, namespace
 from .._core.jobs import Form, Rows, Samples, Step
 from .._core.packed import Factors, Packed, batch_and_dim
-from . import operands, runtime
+from . import operands, resize, runtime
 from .runtime import PLAIN, Variant
 from .teams import WARP, ceil_div, plan
 
@@ -126,6 +127,14 @@ def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
     from .series import learn_series  # which is array code around this module
 
     return learn_series(series, weights, outputs)
+
+
+def insert(factors: Array, result: Array, position: int, column: Array) -> Array:
+    return resize.insert(sys.modules[__name__], factors, result, position, column)
+
+
+def delete(factors: Array, result: Array, position: int) -> Array:
+    return resize.delete(sys.modules[__name__], factors, result, position)
 
 
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:

@@ -58,6 +58,8 @@ def cholesky_update(
     bound_x, bound_mask = x, mask
 
     def update_op(x: ArrayLike | None = None, mask: ArrayLike | None = None) -> Array:
+        if x is not None and (given := as_array("x", x).shape) not in (shape, (1, dim)):
+            raise ValueError(f"x has shape {given}, but must have shape {shape}, one vector for each factor")
         return update(L, bound_x if x is None else x, mask=bound_mask if mask is None else mask, out=L)
 
     return L, update_op

@@ -1,5 +1,6 @@
 """A forked child answers, whatever the parent was doing. Each child has a deadline, so that a hang is a failure."""
 
+import ctypes.util
 import os
 
 import pytest
@@ -75,3 +76,25 @@ def test_complex_kernels_that_load_before_or_after_the_fork(tmp_path, in_parent)
             print(pool.map_async(work, ["complex64", "complex128"]).get(timeout=60))
     """
     assert run_python(code, tmp_path, OMP_NUM_THREADS="2") == "[(True, 1), (True, 1)]"
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs the system's libgomp")
+@pytest.mark.parametrize(("parent_uses_openmp", "threads"), [(True, "1"), (False, "2")])
+def test_a_first_import_in_the_child(tmp_path, parent_uses_openmp, threads):
+    code = f"""
+        import ctypes, ctypes.util, multiprocessing, numpy as np
+
+        def work():
+            import cholup
+            L, x = np.full((500_000, 1, 1), 3.0), np.full((500_000, 1), 4.0)
+            assert (cholup.update(L, x) == 5).all()
+            config = cholup.show_config(mode="dicts")
+            return config["threads"] if "libgomp" in str(config["openmp"]) else {threads}
+
+        if {parent_uses_openmp}:
+            nothing = ctypes.CDLL(None).getpid
+            ctypes.CDLL(ctypes.util.find_library("gomp")).GOMP_parallel(nothing, None, 2, 0)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(work).get(timeout=60))
+    """
+    assert run_python(code, tmp_path, OMP_NUM_THREADS="2") == threads

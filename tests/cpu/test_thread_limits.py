@@ -56,6 +56,7 @@ CGROUPS = {
     "sibling-does-not-count": ("0::/a\n", {"b/cpu.max": "2000 1000"}, None),
     "host-path-in-a-container": ("0::/docker/a:b\n", {"cpu.max": "2000 1000"}, 2),
     "version-1": ("5:cpuset:/other\n4:cpu,cpuacct:/job\n0::/\n", version_1(300000), 3),
+    "version-1-in-another-order": ("4:cpuacct,cpu:/job\n", version_1(300000), 3),
     "version-1-unlimited": ("4:cpu,cpuacct:/job\n", version_1(-1), None),
     "garbled-quota": ("0::/\n", {"cpu.max": "what"}, None),
     "zero-period": ("0::/\n", {"cpu.max": "1000 0"}, None),

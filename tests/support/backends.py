@@ -4,6 +4,7 @@ A back end has a ``device`` for banks, ``array`` to move a NumPy array there and
 one, give a table below a callable that takes pytest's ``monkeypatch``, activates the back end and returns it.
 """
 
+import importlib.util
 import sys
 from functools import cache, partial
 
@@ -50,16 +51,14 @@ class CudaBackend:
 
 
 @cache
-def cuda_backends():
-    """CuPy if it is installed and finds a device, else the emulator."""
-    try:
-        import cupy
+def cuda_backends(device):
+    """`device` is "gpu" or "emulator". With None, it is a GPU if CuPy is installed, and then that has to work."""
+    if device == "emulator" or (device is None and not importlib.util.find_spec("cupy")):
+        return {"emulator": partial(CudaBackend, stand_in)}
+    import cupy
 
-        if cupy.cuda.runtime.getDeviceCount():
-            return {"gpu": partial(CudaBackend, cupy)}
-    except Exception:  # missing, broken, or without a driver
-        pass
-    return {"emulator": partial(CudaBackend, stand_in)}
+    assert int(cupy.arange(3).sum()) == 3
+    return {"gpu": partial(CudaBackend, cupy)}
 
 
 CPU_BACKENDS = {isa: partial(CpuBackend, isa) for isa in loader.available_isas()}

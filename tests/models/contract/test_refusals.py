@@ -119,3 +119,9 @@ def test_merge_needs_equal_settings(backend, make):
             model.merge(other)
     with pytest.raises(ValueError, match="window"):
         make(backend, 2, window=4).merge(make(backend, 2, window=4))
+
+
+def test_a_deficient_regression_with_no_targets_has_a_rank(backend):
+    model = cholup.RecursiveLeastSquares(2, targets=0, device=backend.device)
+    model.update(backend.array(np.ones(2)), backend.array(np.ones(0)))
+    assert (int(model.rank), model.coef.shape) == (1, (0, 2))

@@ -84,9 +84,9 @@ static inline int first_cache_ways(void) {
     return 8;
 }
 
-/* Seconds for which this thread has had a core. */
+/* Seconds for which this thread has had a core. MinGW declares that clock, but keeps it in winpthread. */
 static inline double thread_seconds(void) {
-#ifdef CLOCK_THREAD_CPUTIME_ID
+#if defined(CLOCK_THREAD_CPUTIME_ID) && !defined(_WIN32)
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     return now.tv_sec + 1e-9 * now.tv_nsec;

@@ -1,0 +1,57 @@
+# Copies between a factor and one with a variable more, and turns the pivots before that variable positive.
+
+cdef inline vec copy_run(const Factor* source, const char* first, const Factor* target, char* place, Py_ssize_t count,
+                         bint by_rows, vec probe) noexcept nogil:
+    cdef Py_ssize_t block, step = source.across if by_rows else source.down
+    cdef Py_ssize_t target_step = target.across if by_rows else target.down
+    cdef unsigned lanes
+    cdef num entries
+    for block in range(blocks_in(max(count, 0))):
+        lanes = ALL_LANES if (block + 1) * LANES <= count else first_lanes(count - block * LANES)
+        entries = load_strided(first + block * LANES * step, step, lanes)
+        store_strided(place + block * LANES * target_step, target_step, entries, lanes)
+        probe = watch_num(probe, entries)
+    return probe
+
+
+cdef bint copy_around(Factor source, Factor target, Py_ssize_t position) noexcept nogil:
+    # Returns whether all that it copied is finite. Each line has a run before the position and one after it.
+    cdef Py_ssize_t n, start, stop, row, column, size = min(source.dim, target.dim)
+    cdef Py_ssize_t skipped = source.dim - size, opened = target.dim - size
+    cdef bint by_rows = rows_first(&target)
+    cdef vec probe = splat(0)
+    cdef int after
+    for n in range(size):
+        for after in range(2):
+            start = max(0 if by_rows else n, position if after else 0)
+            stop = min(n + 1 if by_rows else size, size if after else position)
+            row, column = n if by_rows else start, start if by_rows else n
+            probe = copy_run(
+                &source, element(&source, row + skipped * (row >= position), column + skipped * (column >= position)),
+                &target, element(&target, row + opened * (row >= position), column + opened * (column >= position)),
+                stop - start, by_rows, probe)
+    return not alarmed(probe)
+
+
+cdef void turn_upright(const Factor* f, Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef num pivot, phase, entry
+    for k in range(columns):
+        pivot = spread_element(f, element(f, k, k))
+        phase = unphased(pivot, splat(1))
+        if rarely(lane_num(phase, 0) != 1):
+            for i in range(k, f.dim):
+                entry = plus(times(spread_element(f, element(f, i, k)), phase), zeros())  # no negative zero
+                put_scalar(element(f, i, k), lane_num(as_num(real_part(entry)) if i == k else entry, 0))
+
+
+cdef void copy_items_around(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
+    cdef const ResizeJob* job = <ResizeJob*> context
+    cdef Factor target
+    cdef Py_ssize_t item
+    for item in range(start, stop):
+        target = factor_of(&job.target, item)
+        job.status[item] = OK if copy_around(factor_of(&job.source, item), target, job.position) else BAD_FACTOR
+        turn_upright(&target, job.position)
+        if IS_COMPLEX and not factor_is_finite(&target):  # a modulus can overflow
+            job.status[item] = BAD_FACTOR
