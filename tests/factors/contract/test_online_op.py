@@ -51,6 +51,6 @@ def test_a_sample_that_is_not_finite_raises_and_is_left_out(backend):
 
 
 def test_a_wrong_number_of_vectors_advises_nothing_that_the_op_lacks(backend):
-    _, update_op = cholup.cholesky_update(backend.array(np.ones((3, 2))), backend.array(np.ones(3)))
+    _, update_op = cholesky_update(backend.array(np.ones((3, 2))), backend.array(np.ones(3)))
     with pytest.raises(ValueError, match=r"x has shape \(2, 2\), but must have shape \(3, 2\)[^=]*$"):
         update_op(x=backend.array(np.ones((2, 2))))

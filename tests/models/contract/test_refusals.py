@@ -5,7 +5,7 @@ import pytest
 from support.checks import assert_status
 from support.models import Tracked, assert_same_readings, covariance, regression
 
-from cholup import CholeskyBank, Status
+from cholup import CholeskyBank, RecursiveLeastSquares, Status
 
 some_variants = pytest.mark.parametrize("variant", ["covariance", "regression-window"])
 
@@ -122,6 +122,6 @@ def test_merge_needs_equal_settings(backend, make):
 
 
 def test_a_deficient_regression_with_no_targets_has_a_rank(backend):
-    model = cholup.RecursiveLeastSquares(2, targets=0, device=backend.device)
+    model = RecursiveLeastSquares(2, targets=0, device=backend.device)
     model.update(backend.array(np.ones(2)), backend.array(np.ones(0)))
     assert (int(model.rank), model.coef.shape) == (1, (0, 2))
