@@ -22,7 +22,7 @@ def update(
 ) -> _t.Any:  # fmt: skip
     """Return the factors of ``decay·A + weight·x xᵀ`` as `cholup.update` does, differentiable in all four.
 
-    It takes and returns real CPU arrays. A failed item is NaN, unless `return_status`: then it is unchanged.
+    It takes and returns real CPU arrays. A failed item is NaN, unless `return_status`: then it is as in NumPy.
 
     Examples
     --------

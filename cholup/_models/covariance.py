@@ -225,7 +225,7 @@ class StreamingCovariance(Model):
         status = xp.where((flaw == Flaw.TOO_FEW.value) | (flaw == Flaw.FLAT.value), Status.SINGULAR.value, status)
         status = xp.where(xp.isfinite(queries).all(axis=-1), status, Status.NOT_FINITE.value).astype(np.int8)
         if name == "logpdf":
-            pivots, parts = factors.diagonal(axis1=-2, axis2=-1).real, 2 if self.dtype.kind == "c" else 1
+            pivots, parts = xp.abs(factors.diagonal(axis1=-2, axis2=-1)), 2 if self.dtype.kind == "c" else 1
             result = parts * (-0.5 * (result + self.dim * math.log(2 * math.pi / parts)) - xp.log(pivots).sum(axis=-1))
         return xp.where(status == 0, result, np.nan), status
 
