@@ -28,6 +28,7 @@ include "layout/prefetch.pxi"
 
 include "algebra/pivots.pxi"
 include "algebra/rotations.pxi"
+include "algebra/group_rotations.pxi"
 include "algebra/reflections.pxi"
 include "algebra/substitution.pxi"
 include "algebra/products.pxi"

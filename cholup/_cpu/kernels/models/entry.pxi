@@ -35,6 +35,12 @@ cdef double reading_time(const Design* d, unsigned wanted) noexcept:
     return step_time(d) * (1.5 + is_cubic(d, wanted) * d.width / 4.0) if wanted else 0
 
 
+cdef int cohorts_at_once(const Design* d, Py_ssize_t items) noexcept:
+    # They wait for their square roots together. It changes no bit, so it may depend on the thread count.
+    cdef Py_ssize_t fitting = STAGED_GROUPS_BYTES // (d.size * pitch_of(d) * REAL_BYTES)
+    return 1 if d.window else max(1, min(<Py_ssize_t> STAGED_ROWS, fitting, ceil_div(items, pitch_of(d))))
+
+
 cdef tuple sort_samples(ModelJob* job, cnp.ndarray index, Py_ssize_t size, bint masked_too):
     # The keys and the runs. The index is in range wherever it is used.
     cdef Py_ssize_t sample, item, first = 0, count = 0, runs = 0, longest = 0
@@ -127,8 +133,8 @@ cdef class Engine:
     cdef int launch(self, Task task, ModelJob* job, Py_ssize_t count, double time, bint threaded,
                     bint interruptible) except -1:
         cdef Room room
-        return run(task, job, count, pitch_of(&self.store.design) * job.together, time, open_room(job, &room, NULL),
-                   threaded, 1 if interruptible else count)
+        return run(task, job, count, pitch_of(&self.store.design) * job.together, time,
+                   job.together * open_room(job, &room, NULL), threaded, 1 if interruptible else count)
 
     def longest_block(self):
         """The most rows that an item takes between two looks for Ctrl-C."""
@@ -156,17 +162,18 @@ cdef class Engine:
         if job.indexed:
             _keys, _runs, count = sort_samples(&job, index, self.size, d.window != 0 or outputs is not None)
             stop = job.rows
-        elif not job.wanted and cnp.PyArray_NDIM(status) == batch.ndim:
-            job.depth = STAGED_ROWS
-            if stop == 1 and not (d.window or whole):
-                job.together = max(1, min(<Py_ssize_t> STAGED_ROWS,
-                                          STAGED_GROUPS_BYTES // (d.size * pitch_of(d) * REAL_BYTES)))
-                # A model that was queried after its last step will probably be again, and solving costs far less now,
-                # with each record in the cache. The bits are the same.
-                job.solves = job.remembers = self.queried and solves_in_place(d)
+        else:
+            job.together = cohorts_at_once(d, count // max_threads())
+        if not (job.indexed or job.wanted) and cnp.PyArray_NDIM(status) == batch.ndim:
+            if stop > 1 and not (d.across and job.together == STAGED_ROWS):  # an item's own rows go side by side
+                job.together, job.depth = 1, STAGED_ROWS
+            # A model that was queried after its last step will probably be again, and solving costs far less now, with
+            # each record in the cache. The bits are the same.
+            job.solves = job.remembers = stop == 1 and not whole and self.queried and solves_in_place(d)
         self.queried = False
         cdef double time = step_time(d) + reading_time(d, job.wanted | job.solves)
-        cdef Py_ssize_t most = stop if whole else 1 + <Py_ssize_t> (BETWEEN_SIGNAL_CHECKS / (time * pitch_of(d)))
+        cdef double row_time = time * pitch_of(d) * job.together
+        cdef Py_ssize_t most = stop if whole else 1 + <Py_ssize_t> (BETWEEN_SIGNAL_CHECKS / row_time)
         while first < stop and count:
             job.first_row, job.stop_row = first, min(first + most, stop)
             rows = rows_between(&job, count) if job.indexed else count * (job.stop_row - first)

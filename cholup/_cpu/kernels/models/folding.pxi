@@ -44,6 +44,25 @@ cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) n
                               row.lanes, ahead, across)
 
 
+cdef void sweep_groups(const Stage* stage, Py_ssize_t width) noexcept nogil:
+    # Each row has a triangle of its own, so they go as a bank's do.
+    cdef Turning groups[2 * STAGED_ROWS]
+    cdef const Staged* row
+    cdef unsigned always = ALL_LANES
+    cdef int m, count
+    for m in range(stage.count):
+        row = &stage.rows[m]
+        always &= row.lanes
+        groups[m].fade, groups[m].adding, groups[m].ahead = row.fade, mask_of(row.lanes), stage.ahead
+        groups[m].triangle, groups[m].x = <num*> row.triangle, row.x
+    for m in range(ceil_div(stage.count, UPDATE_GROUPS)):
+        count = min(stage.count - m * UPDATE_GROUPS, <int> UPDATE_GROUPS)
+        if always == ALL_LANES and not IS_COMPLEX:
+            add_to_groups(groups + m * UPDATE_GROUPS, count, width, True, True)
+        else:
+            add_to_groups(groups + m * UPDATE_GROUPS, count, width, True, False)
+
+
 cdef inline bint absorb_together(Rotation* rotations, real* pivot, scalar** rows, const real* fades,
                                  Py_ssize_t k) noexcept nogil:
     # The rotations of STAGED_ROWS rows into one pivot, a lane each: its lengths on the way need no root to follow each
@@ -119,6 +138,8 @@ cdef void drain(const Design* d, Stage* stage) noexcept nogil:
     if goes_together(d) and stage.depth == STAGED_ROWS and stage.count == triangles * STAGED_ROWS:
         for n in range(triangles):
             sweep_together(&stage.rows[n], triangles, 0, d.width)
+    elif stage.count and d.across and stage.rows[stage.count - 1].delay == 0:
+        sweep_groups(stage, d.width)
     elif stage.count and d.across:
         sweep_rows(stage, d.width, True)
     elif stage.count:

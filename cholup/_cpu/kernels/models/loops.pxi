@@ -100,10 +100,10 @@ cdef void reject_bad_blocks(const ModelJob* job, Cohort* c, Room* room, Py_ssize
     c.active &= ~bad
 
 
-cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room) noexcept nogil:
+cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room, Stage* stage) noexcept nogil:
     cdef const Design* d = &job.store.design
     cdef unsigned used = c.active & lanes_used(&job.mask, c), stepping = c.active, bad
-    cdef num* x = room.sample if job.wanted & ON_SAMPLE else next_row(d, &room.stage)
+    cdef num* x = room.sample if job.wanted & ON_SAMPLE else next_row(d, stage)
     cdef vec weight = splat(0), forgetting = splat(d.forgetting), fade = splat(d.fade)
     if used or job.wanted & ON_SAMPLE:
         bad = used & read_sample(job, c, x, &weight)
@@ -112,7 +112,7 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room) noexcept n
             used, stepping = used & ~bad, stepping & ~bad
     if job.wanted & ON_SAMPLE:
         report_on_sample(job, c, room, x)
-        x = <num*> memcpy(next_row(d, &room.stage), x, d.width * NUM_BYTES)
+        x = <num*> memcpy(next_row(d, stage), x, d.width * NUM_BYTES)
     if d.window:
         c.ended, c.changed = keep_sample(job.store, c, x, &weight, used, stepping), c.changed | stepping
         room.has = 0 if stepping else room.has
@@ -120,7 +120,7 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room) noexcept n
         if job.forgetting.operand.data != NULL:
             forgetting = choose(mask_of(used), read_scalar(&job.forgetting, c), splat(1))
             fade = root(forgetting)
-        admit(d, &room.stage, c.record, &weight, &forgetting, &fade, used)
+        admit(d, stage, c.record, &weight, &forgetting, &fade, used)
         c.unchecked, c.due, room.has = c.unchecked | used, used & flush_is_due(d, c.record), 0
 
 
@@ -137,56 +137,59 @@ cdef inline void settle(const ModelJob* job, Cohort* c, Room* room, bint suspici
     c.unchecked = c.due = c.ended = 0
 
 
-cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Room* room) noexcept nogil:
+cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Room* rooms) noexcept nogil:
     cdef const Design* d = &job.store.design
     cdef Py_ssize_t row, first = job.first_row, stop = min(job.stop_row, cohorts.rows)
+    cdef Stage* stage = &rooms.stage  # the first room's serves them all
     cdef bint suspicious
     cdef int g
     for g in range(count):
-        record_of(job.store, &cohorts[g], room)
-        cohorts[g].changed = cohorts[g].unchecked = cohorts[g].due = cohorts[g].ended = room.has = 0
+        record_of(job.store, &cohorts[g], &rooms[g])
+        cohorts[g].changed = cohorts[g].unchecked = cohorts[g].due = cohorts[g].ended = rooms[g].has = 0
     if d.window:
         find_places(job.store, cohorts)
     if job.whole:
-        reject_bad_blocks(job, cohorts, room, stop)
+        for g in range(count):
+            reject_bad_blocks(job, &cohorts[g], rooms, stop)
         first = max(first, stop - d.window) if d.window else first  # the earlier rows would only leave again
     for row in range(first, stop):
         for g in range(count):
             seek(job, &cohorts[g], row)
-            take_row(job, &cohorts[g], room)
-        room.stage.depth += 1
-        if room.stage.depth < job.depth and row + 1 < stop and not cohorts.due | cohorts.ended:
+            take_row(job, &cohorts[g], &rooms[g], stage)
+        stage.depth += 1
+        if stage.depth < job.depth and row + 1 < stop and not cohorts.due | cohorts.ended:
             continue
-        drain(d, &room.stage)
+        drain(d, stage)
         suspicious = take_suspicion()
         for g in range(count):
-            settle(job, &cohorts[g], room, suspicious)
-        if job.wanted & ~ON_SAMPLE:
-            report_state(job, cohorts, room)
+            settle(job, &cohorts[g], &rooms[g], suspicious)
+        for g in range(count if job.wanted & ~ON_SAMPLE else 0):
+            report_state(job, &cohorts[g], &rooms[g])
     for g in range(count):
         forget(job.store, &cohorts[g], cohorts[g].changed)
-        if cohorts[g].record == room.record:
-            return_records(d, room.record, job.store, &cohorts[g].group)
+        if cohorts[g].record == rooms[g].record:
+            return_records(d, rooms[g].record, job.store, &cohorts[g].group)
         if job.remembers:
-            room.has = 0
-            find_solution(job, &cohorts[g], room)
+            rooms.has = 0
+            find_solution(job, &cohorts[g], rooms)
 
 
 cdef void advance_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const ModelJob* job = <ModelJob*> context
     cdef Cohort cohorts[STAGED_ROWS]
-    cdef Room room
+    cdef Room rooms[STAGED_ROWS]
     cdef int count
-    open_room(job, &room, scratch)
+    for count in range(job.together):
+        scratch += open_room(job, &rooms[count], scratch)
     if job.rows == 1 and not job.indexed:
-        room.stage.ahead = job.together * job.store.design.size * VECTOR_BYTES
+        rooms[0].stage.ahead = job.together * job.store.design.size * VECTOR_BYTES
     while start < stop:
         count = 0
         while count < min(job.together, <int> STAGED_ROWS) and start < stop:
             start = open_cohort(job, &cohorts[count], start, stop)
             count += 1
         if cohorts[0].rows > job.first_row:
-            advance_cohorts(job, cohorts, count, &room)
+            advance_cohorts(job, cohorts, count, rooms)
 
 
 cdef void read_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:

@@ -29,7 +29,7 @@ cdef inline Precision precision_of(const Design* d, const real* record) noexcept
 cdef unsigned screen(const Design* d, const real* triangle, const vec* sizes, const vec* limit, const vec* ridge_scale,
                      unsigned lanes, num* v) noexcept nogil:
     # Returns those lanes in which a scaled singular value may have a square under `limit`.
-    cdef vec squares, least
+    cdef vec squares, least, determinant
     cdef num entry
     cdef unsigned cleared = 0, trying
     cdef Py_ssize_t j, _
@@ -37,6 +37,13 @@ cdef unsigned screen(const Design* d, const real* triangle, const vec* sizes, co
         cleared, least = ALL_LANES, root(limit[0])
         for j in range(d.dim):
             cleared &= bits_of(less(sizes[j] * least, splat(d.ridge_roots[j]) * ridge_scale[0]))
+    if lanes & ~cleared:
+        # The σ² sum to d at most, so any d − 1 have a product under e, and each exceeds det² / e. The margin is one at
+        # which the iteration would agree.
+        determinant = splat(1)
+        for j in range(d.dim):
+            determinant = determinant * (real_part(entry_at(d, triangle, j, j)) / sizes[j])
+        cleared |= bits_of(less(limit[0] * splat(1000), determinant * determinant))
     trying = lanes & ~cleared
     for j in range(d.dim if trying else 0):
         v[j] = as_num(sizes[j] * splat(d.probe[j]))

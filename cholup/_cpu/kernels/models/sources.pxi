@@ -44,6 +44,13 @@ cdef inline void locate(char** rows, const Source* source, const Cohort* c) noex
     find_rows(rows, source.operand.data + c.row * source.operand.row_step, &source.operand.axes, c.positions)
 
 
+cdef inline void prefetch_series(char** rows, const Source* source, const Cohort* c) noexcept nogil:
+    # The hardware does not follow so many at once.
+    cdef int r
+    for r in range(LANES if c.rows > 1 else 0):
+        prefetch(rows[r] + ROWS_AHEAD * source.operand.row_step)
+
+
 cdef void read_values(vec* x, const Source* source, const Cohort* c, Py_ssize_t count, bint numbers,
                       bint single) noexcept nogil:
     # `count` numbers, or else one real. `single` rounds them to float32.
@@ -54,8 +61,7 @@ cdef void read_values(vec* x, const Source* source, const Cohort* c, Py_ssize_t 
     cdef float narrow
     cdef int r, n, parts = PARTS if numbers else 1, given = source.parts if IS_COMPLEX else 1
     locate(rows, source, c)
-    for r in range(LANES if c.rows > 1 else 0):  # the hardware does not follow so many series at once
-        prefetch(rows[r] + ROWS_AHEAD * source.operand.row_step)
+    prefetch_series(rows, source, c)
     if native and source.size == 8 and given == parts:
         if count * parts == 1:
             x[0] = gather_one(rows, 0)
@@ -109,6 +115,7 @@ cdef void write_values(const Design* d, const Source* target, const Cohort* c, P
     cdef int r
     find_rows(rows, target.operand.data + c.row * target.operand.row_step + first * target.size, &target.operand.axes,
               c.positions)
+    prefetch_series(rows, target, c)
     if target.kind == b"f" and target.size == 8:
         scatter_vector(d, x, rows, count, c.active)
         return

@@ -5,12 +5,8 @@ cdef struct Pass:
     Group group
     Py_ssize_t* sample
     Py_ssize_t indexed_sample[LANES]
-    num* triangle
-    num* x
-    vec fade
-    lanemask adding
+    Turning* turning
     unsigned changed
-    Py_ssize_t ahead  # bytes from an element to what should be prefetched with it
 
 
 cdef struct Cursor:
@@ -110,78 +106,6 @@ cdef inline int groups_to_update(const UpdateJob* job) noexcept nogil:
     return <int> max(1, min(<Py_ssize_t> UPDATE_GROUPS, UPDATE_GROUPS_BYTES // group_bytes(job.stack.first.dim)))
 
 
-cdef inline lanemask adding_lanes(const Pass* p, bint whole) noexcept nogil:
-    return mask_of(ALL_LANES) if whole else p.adding
-
-
-cdef inline void absorb_lanes(Rotation* rotation, const Pass* p, num* pivot, num b, bint fades,
-                              bint whole) noexcept nogil:
-    cdef num entry = pivot[0]
-    cdef lanemask adding = adding_lanes(p, whole)
-    replace_num(pivot, adding, absorb(rotation, entry, b, p.fade if fades else splat(1), adding), entry)
-
-
-cdef inline void turn_lanes(const Rotation* rotation, num* place, num* x, lanemask lanes) noexcept nogil:
-    cdef num entry = pinned_num(place[0])
-    replace_num(place, lanes, turn(rotation, entry, x), entry)
-
-
-cdef inline void turn_pair(Rotation first, Rotation second, num* left, num* x, Py_ssize_t rows, lanemask lanes,
-                           const char* ahead) noexcept nogil:
-    # Two columns at a time, so x is loaded and stored half as often. Only a pivot lies between them.
-    cdef num* right = left + rows + 1
-    cdef num rest
-    cdef Py_ssize_t i, line
-    for i in range(rows):
-        for line in range(ceil_div(2 * NUM_BYTES, CACHE_LINE)):
-            prefetch_far(ahead + 2 * i * NUM_BYTES + line * CACHE_LINE)
-        rest = pinned_num(x[i])
-        turn_lanes(&first, left + i, &rest, lanes)
-        turn_lanes(&second, right + i, &rest, lanes)
-        x[i] = rest
-
-
-cdef inline void add_lanes(const Pass* passes, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
-    # `whole` says that every lane adds weight, which saves choosing between the old values and the new.
-    cdef Rotation firsts[UPDATE_GROUPS]
-    cdef Rotation seconds[UPDATE_GROUPS]
-    cdef Py_ssize_t k = 0, start = 0, below
-    cdef num* left
-    cdef num rest
-    cdef int g
-    while k < dim:
-        for g in range(count):
-            absorb_lanes(&firsts[g], &passes[g], passes[g].triangle + start, passes[g].x[k], fades, whole)
-            prefetch_far(<char*> (passes[g].triangle + start) + passes[g].ahead)
-        below = dim - k - 2
-        if below < 0:
-            return
-        for g in range(count):
-            left, rest = passes[g].triangle + start + 1, passes[g].x[k + 1]
-            if NUM_BYTES >= CACHE_LINE:
-                prefetch_far(<char*> left + passes[g].ahead)
-            prefetch_far(<char*> (left + 1) + passes[g].ahead)
-            turn_lanes(&firsts[g], left, &rest, adding_lanes(&passes[g], whole))
-            absorb_lanes(&seconds[g], &passes[g], left + below + 1, rest, fades, whole)
-        for g in range(count):
-            left = passes[g].triangle + start + 2
-            turn_pair(firsts[g], seconds[g], left, passes[g].x + k + 2, below, adding_lanes(&passes[g], whole),
-                      <char*> (left + 1) + passes[g].ahead)
-        k, start = k + 2, start + 2 * below + 3
-
-
-cdef inline void add_passes(const Pass* passes, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
-    # With a constant count the rotations stay in registers.
-    if count == UPDATE_GROUPS:
-        add_lanes(passes, UPDATE_GROUPS, dim, fades, whole)
-    elif count == 2:
-        add_lanes(passes, 2, dim, fades, whole)
-    elif count == 1:
-        add_lanes(passes, 1, dim, fades, whole)
-    elif UPDATE_GROUPS > 3:
-        add_lanes(passes, count, dim, fades, whole)
-
-
 cdef unsigned remove_lanes(num* triangle, const num* x, num* p, Py_ssize_t dim, vec fade, unsigned lanes,
                            Py_ssize_t ahead) noexcept nogil:
     # Returns the lanes that stay positive definite. That is known before anything is written.
@@ -223,7 +147,7 @@ cdef inline void gather_samples(const UpdateJob* job, Pass* p) noexcept nogil:
             prefetch_after_group(first, stride)
     else:
         find_rows(rows, job.x.data, &job.x.axes, p.sample)
-    gather_line(Line(<char*> p.x, NUM_BYTES, 0), rows, 0, job.x.step, dim)
+    gather_line(Line(<char*> p.turning.x, NUM_BYTES, 0), rows, 0, job.x.step, dim)
 
 
 cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
@@ -233,26 +157,27 @@ cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
     cdef vec amplitude, probe
     cdef unsigned live = p.group.live, removing = 0
     gather_samples(job, p)
-    probe = watch_all(watch(splat(0), weight), p.x, dim)
+    probe = watch_all(watch(splat(0), weight), p.turning.x, dim)
     if rarely(not bits_of(less(splat(0), weight + probe)) & live == live):  # a branch, so that no lane waits for this
         report(job.status, p.sample, live & alarmed(probe), NOT_FINITE)
         live &= ~alarmed(probe)
         removing = live & bits_of(less(weight, splat(0)))
-    p.fade = gather_scalars(&job.fade, p.sample)
-    p.adding, p.changed = mask_of(live & ~removing), live
+    p.turning.fade = gather_scalars(&job.fade, p.sample)
+    p.turning.adding, p.changed = mask_of(live & ~removing), live
     if live & bits_of(equal(weight, splat(1))) != ALL_LANES:
         amplitude = root(magnitude(weight))
         for i in range(dim):
-            p.x[i] = zeros_outside(mask_of(live), scaled(p.x[i], amplitude))
+            p.turning.x[i] = zeros_outside(mask_of(live), scaled(p.turning.x[i], amplitude))
     return removing
 
 
 cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, num* spare) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
-    cdef unsigned failed = removing & ~remove_lanes(p.triangle, p.x, spare, dim, p.fade, removing, p.ahead)
+    cdef const Turning* t = p.turning
+    cdef unsigned failed = removing & ~remove_lanes(t.triangle, t.x, spare, dim, t.fade, removing, t.ahead)
     if failed:
         report(job.status, p.sample, failed, NOT_POSITIVE_DEFINITE)
-        report(job.status, p.sample, failed & nonfinite_lanes(p.triangle, triangular(dim)), BAD_FACTOR)
+        report(job.status, p.sample, failed & nonfinite_lanes(t.triangle, triangular(dim)), BAD_FACTOR)
         p.changed &= ~failed
 
 
@@ -264,11 +189,11 @@ cdef inline void begin_cursor(const UpdateJob* job, Cursor* cursor, Py_ssize_t s
 
 cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming) noexcept nogil:
     # Rotating this pass prefetches the group that will take its place.
-    p.triangle, p.ahead = stored_triangle(stack, &p.group), 0
+    p.turning.triangle, p.turning.ahead = stored_triangle(stack, &p.group), 0
     if group_bytes(stack.first.dim) > UPDATE_GROUPS_BYTES:
-        p.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * NUM_BYTES)  # a pair of columns
+        p.turning.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * NUM_BYTES)  # a pair of columns
     elif upcoming != NULL:
-        p.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.triangle
+        p.turning.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.turning.triangle
 
 
 cdef inline Py_ssize_t update_interleaved_scratch(const UpdateJob* job) noexcept nogil:
@@ -279,6 +204,7 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
     # Interleaved factors.
     cdef const UpdateJob* job = <UpdateJob*> context
     cdef Pass slots[2 * UPDATE_GROUPS]
+    cdef Turning groups[UPDATE_GROUPS]
     cdef Pass* passes = slots
     cdef Pass* upcoming = slots + UPDATE_GROUPS
     cdef Py_ssize_t dim = job.stack.first.dim
@@ -292,32 +218,32 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
         upcoming_count = next_passes(job, &cursor, upcoming, limit)
         adding, always = 0, ALL_LANES
         for g in range(count):
-            passes[g].x = vectors + (g + 1) * dim
+            passes[g].turning, groups[g].x = &groups[g], vectors + (g + 1) * dim
             open_stored(&job.stack, &passes[g], &upcoming[g].group if g < upcoming_count else NULL)
             removing = begin_pass(job, &passes[g])
             if removing:
                 remove_in_pass(job, &passes[g], removing, vectors)
             adding, always = adding | passes[g].changed & ~removing, always & passes[g].changed & ~removing
         if IS_COMPLEX:  # its arithmetic hides the cost of the general case
-            add_passes(passes, count if adding else 0, dim, True, False)
+            add_to_groups(groups, count if adding else 0, dim, True, False)
         elif always == ALL_LANES and fades:
-            add_passes(passes, count, dim, True, True)
+            add_to_groups(groups, count, dim, True, True)
         elif always == ALL_LANES:
-            add_passes(passes, count, dim, False, True)
+            add_to_groups(groups, count, dim, False, True)
         elif adding and fades:
-            add_passes(passes, count, dim, True, False)
+            add_to_groups(groups, count, dim, True, False)
         elif adding:
-            add_passes(passes, count, dim, False, False)
+            add_to_groups(groups, count, dim, False, False)
         for g in range(count if take_suspicion() else 0):
             report(job.status, passes[g].sample,
-                   passes[g].changed & nonfinite_lanes(passes[g].triangle, triangular(dim)), BAD_FACTOR)
+                   passes[g].changed & nonfinite_lanes(groups[g].triangle, triangular(dim)), BAD_FACTOR)
         passes, upcoming, count = upcoming, passes, upcoming_count
 
 
 cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept nogil:
     # The lanes that add no weight become copies of one that does.
     cdef lane_number source[LANES]
-    cdef unsigned adding = bits_of(p.adding)
+    cdef unsigned adding = bits_of(p.turning.adding)
     cdef int r, model = 0
     cdef Py_ssize_t i
     while not adding >> model & 1:
@@ -325,9 +251,9 @@ cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept
     for r in range(LANES):
         source[r] = r if adding >> r & 1 else model
         origins[r] = origins[source[r]]
-    p.fade = permute(p.fade, source)
+    p.turning.fade = permute(p.turning.fade, source)
     for i in range(dim):
-        p.x[i] = permute_num(p.x[i], source)
+        p.turning.x[i] = permute_num(p.turning.x[i], source)
 
 
 cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
@@ -338,6 +264,7 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     # Any other factors. Removing weight takes two sweeps, so it works on a transposed copy.
     cdef const UpdateJob* job = <UpdateJob*> context
     cdef const Stack* stack = &job.stack
+    cdef Turning turning
     cdef Pass passes[2]
     cdef Pass* p = passes
     cdef Pass* upcoming = passes + 1
@@ -362,20 +289,21 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
         elif more:
             find_rows(upcoming_origins, stack.first.data, &stack.axes, upcoming.group.item)
             begin_prefetch(&prefetcher, whole, upcoming_origins, upcoming.group.used, transposes_in(dim))
-        p.x = <num*> scratch
+        p.turning, turning.x = &turning, <num*> scratch
         removing = begin_pass(job, p)
         if removing:
             # Only a single run of memory can be prefetched at a fixed distance.
             follows = prefetcher.pace and prefetcher.count == prefetcher.runs_left == 0
-            p.triangle = open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
-            p.ahead = prefetcher.at - <char*> triangle if follows else 0
+            turning.triangle = open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
+            turning.ahead = prefetcher.at - <char*> triangle if follows else 0
             remove_in_pass(job, p, removing, spare)
             close_group(stack, &p.group, triangle)
-        if bits_of(p.adding):
+        if bits_of(turning.adding):
             find_rows(origins, stack.first.data, &stack.axes, p.group.item)
-            if bits_of(p.adding) != ALL_LANES:
+            if bits_of(turning.adding) != ALL_LANES:
                 repeat_a_lane(p, origins, dim)
-            add_transposing(&stack.first, origins, p.group.used, p.x, &p.fade, <Rotation*> spare, &prefetcher)
+            add_transposing(&stack.first, origins, p.group.used, turning.x, &turning.fade, <Rotation*> spare,
+                            &prefetcher)
         if take_suspicion():
             open_group(stack, &p.group, NULL, triangle)
             report(job.status, p.sample, p.changed & nonfinite_lanes(triangle, triangular(dim)), BAD_FACTOR)
