@@ -198,7 +198,10 @@ cdef inline void learn_by_layout(WeightLines m, Shrinking shrinking, bint adds) 
         learn_flat(m, shrinking, adds)
     elif gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes <= CACHED_WEIGHTS:
         learn_joined(m, 1, shrinking, adds)
-    elif contiguous and m.length >= LANES:
+    elif contiguous and m.length == LANES:
+        m.length = LANES  # as a constant, which leaves no loop within a line
+        learn_wide(m, shrinking, adds)
+    elif contiguous and m.length > LANES:
         if gapless and m.length >= SHORTEST_JOINED_LINE and m.total_bytes >= UNCACHED_WEIGHTS:
             learn_far_apart(&m, shrinking, adds)
         learn_wide(m, shrinking, adds)

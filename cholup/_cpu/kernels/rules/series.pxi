@@ -48,10 +48,15 @@ cdef void move_slab(const SeriesJob* job, const Slab* p, bint storing) noexcept 
     cdef const Operand* target = &job.rule.target
     cdef char* first = address(target, p.item) + p.first_row * target.row_step + p.first_column * target.step
     cdef Py_ssize_t line, k, step = target.row_step if job.across else target.step
+    cdef Py_ssize_t whole = p.columns // LANES if step == REAL_BYTES and not job.across else 0
     cdef unsigned lanes
     cdef char* at
     for line in range(p.lines):
-        for k in range(p.length):
+        if whole and storing:
+            memcpy(first + line * target.row_step, p.weights + line * p.length, whole * VECTOR_BYTES)
+        elif whole:
+            memcpy(p.weights + line * p.length, first + line * target.row_step, whole * VECTOR_BYTES)
+        for k in range(whole, p.length):
             if job.across:
                 at = first + line * LANES * target.row_step + k * target.step
                 lanes = first_lanes(p.rows - line * LANES) if k < p.columns else 0
@@ -68,11 +73,16 @@ cdef inline Py_ssize_t staged_vectors(const SeriesJob* job, Py_ssize_t length) n
     return blocks_in(length) if job.across else length
 
 
-cdef inline void stage_pre(const SeriesJob* job, const Slab* p, Py_ssize_t step, vec* v) noexcept nogil:
+cdef inline const char* stage_pre(const SeriesJob* job, const Slab* p, Py_ssize_t step, Py_ssize_t first_block,
+                                  vec* v) noexcept nogil:
+    # Returns where the blocks before the first are.
     cdef Py_ssize_t block, gap = job.rule.pre.step
     cdef BlockReader pre = blocks_of(pre_at(job, p.item, step, p.group) + p.first_column * gap, gap, p.columns)
-    for block in range(staged_vectors(job, p.length)):
+    for block in range(first_block, pre.whole):
+        v[block] = load(pre.data + block * VECTOR_BYTES)
+    for block in range(pre.whole, staged_vectors(job, p.length)):
         v[block] = read_block(pre, block)
+    return pre.data
 
 
 cdef inline vec for_line(const vec* by_row, Py_ssize_t line, bint across) noexcept nogil:
@@ -134,7 +144,7 @@ cdef void learn_recorded(const SeriesJob* job, const Slab* p, vec* staged) noexc
         while step < job.stop_step and stop < staged + SERIES_STEPS * pitch:
             if step_in_use(&rule.mask, p.item, step):
                 find_row_terms(rule, p.item, step, p.group, p.first_row, p.rows, stop, stop + terms)
-                stage_pre(job, p, step, stop + 2 * terms)
+                stage_pre(job, p, step, 0, stop + 2 * terms)
                 stop += pitch
             step += 1
         if job.across and shrinks:
@@ -156,6 +166,21 @@ cdef struct Loop:
     vec* pre
     vec* next_pre
     vec* outputs
+    # The first `unstaged` vectors of those two are read where they lie, if a copy would serve too few lines.
+    Py_ssize_t unstaged
+    const char* given
+    const char* next_given
+
+
+cdef inline void respond_place(vec* weights, Py_ssize_t length, int height, const vec* u, const vec* c, vec v,
+                               vec next_v, vec* sums, bint learns, Shrinking shrinking) noexcept nogil:
+    cdef vec w
+    cdef int i
+    for i in range(height):
+        w = pinned(weights[i * length])
+        if learns:
+            w = weights[i * length] = learn(w, u[i], v, c[i], shrinking, True)
+        sums[i] = multiply_add(w, next_v, sums[i])
 
 
 cdef inline void respond_lines(vec* weights, Py_ssize_t length, Py_ssize_t line, int height, Loop loop, bint learns,
@@ -164,19 +189,17 @@ cdef inline void respond_lines(vec* weights, Py_ssize_t length, Py_ssize_t line,
     cdef vec u[SERIES_LINES]
     cdef vec c[SERIES_LINES]
     cdef vec sums[SERIES_LINES]
-    cdef vec v, next_v, w
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, unstaged = 0 if across else loop.unstaged
     cdef int i
     weights += line * length
     for i in range(height):
         sums[i], u[i], c[i] = splat(0), for_line(loop.u, line + i, across), for_line(loop.c, line + i, across)
-    for k in range(length):
-        v, next_v = for_place(loop.pre, k, across), pinned(for_place(loop.next_pre, k, across))
-        for i in range(height):
-            w = pinned(weights[i * length + k])
-            if learns:
-                w = weights[i * length + k] = learn(w, u[i], v, c[i], shrinking, True)
-            sums[i] = multiply_add(w, next_v, sums[i])
+    for k in range(unstaged):
+        respond_place(weights + k, length, height, u, c, load(loop.given + k * VECTOR_BYTES),
+                      pinned(load(loop.next_given + k * VECTOR_BYTES)), sums, learns, shrinking)
+    for k in range(unstaged, length):
+        respond_place(weights + k, length, height, u, c, for_place(loop.pre, k, across),
+                      pinned(for_place(loop.next_pre, k, across)), sums, learns, shrinking)
     for i in range(height):
         if across:
             loop.outputs[line + i] = sums[i]
@@ -214,7 +237,7 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
     cdef const RuleJob* rule = &job.rule
     cdef Py_ssize_t step, block, terms = blocks_in(p.rows), staged = staged_vectors(job, p.length)
     cdef Loop loop = Loop(scratch, scratch + terms, scratch + 4 * terms, scratch + 4 * terms + staged,
-                          scratch + 2 * terms)
+                          scratch + 2 * terms, 0, NULL, NULL)
     cdef vec* theta = scratch + 3 * terms
     cdef vec rate = splat(get(address(&rule.rate, p.item))), beta = splat(get(address(&rule.beta, p.item)))
     cdef vec post, probe = splat(0)
@@ -222,7 +245,9 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
     memset(scratch, 0, (4 * terms + staged) * VECTOR_BYTES)
     if rule.form == BCM:
         load_vector(theta, vector_at(&rule.other, p.item, 0, p.first_row), rule.other.step, p.rows)
-    stage_pre(job, p, job.first_step, loop.next_pre)
+    if rule.pre.step == REAL_BYTES and p.lines <= LINES_PER_COPY and not job.across:
+        loop.unstaged = p.columns // LANES
+    loop.given = loop.next_given = stage_pre(job, p, job.first_step, loop.unstaged, loop.next_pre)
     respond(job, p, &loop, False)
     for step in range(job.first_step, job.stop_step):
         used = step_in_use(&rule.mask, p.item, step)
@@ -238,8 +263,8 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
                 probe = watch(probe, post)
                 if rule.form == BCM:
                     theta[block] = multiply_add(beta, post * post - theta[block], theta[block])
-        loop.pre, loop.next_pre, ever = loop.next_pre, loop.pre, ever or used
-        stage_pre(job, p, min(step + 1, job.stop_step - 1), loop.next_pre)
+        loop.pre, loop.next_pre, loop.given, ever = loop.next_pre, loop.pre, loop.next_given, ever or used
+        loop.next_given = stage_pre(job, p, min(step + 1, job.stop_step - 1), loop.unstaged, loop.next_pre)
         respond(job, p, &loop, used)
     if ever and alarmed(watch_all(watch_all(probe, theta, terms), p.weights, p.lines * p.length)):
         rule.status[p.item] = BAD_FACTOR
