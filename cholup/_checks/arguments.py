@@ -24,6 +24,8 @@ from .._core.arrays import (
 )
 from .conversion import as_array, as_floats, working_dtype
 
+_FACTOR_DTYPES = (FLOAT64, FLOAT32, COMPLEX64, COMPLEX128)
+
 
 def check_flag(name: str, value: Any) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
@@ -33,7 +35,7 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_integer(name: str, value: Any, wanted: str = "one integer") -> int:
     try:
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, (bool, np.bool_)):
             return operator.index(value)
     except TypeError:
         pass
@@ -69,7 +71,7 @@ def check_dtype(value: Any) -> np.dtype[Any]:
         dtype: np.dtype[Any] = np.dtype(value)
     except TypeError:
         raise TypeError(f"dtype must be float32, float64, complex64 or complex128, but is {value!r}") from None
-    if dtype not in (FLOAT32, FLOAT64, COMPLEX64, COMPLEX128):
+    if dtype not in _FACTOR_DTYPES:
         raise TypeError(f"dtype must be float32, float64, complex64 or complex128, but is {dtype}")
     return dtype
 
@@ -95,11 +97,13 @@ def check_square(shape: Shape) -> None:
 
 
 def check_factors(L: Any) -> Array:
-    if hasattr(L, "from_factors"):
-        raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
-    with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
-        factors = as_array("L", L, allow_complex=True)
-        factors = cast(factors, working_dtype(factors))
+    factors: Array = L
+    if type(L) is not np.ndarray or L.dtype not in _FACTOR_DTYPES:
+        if hasattr(L, "from_factors"):
+            raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
+        with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
+            factors = as_array("L", L, allow_complex=True)
+            factors = cast(factors, working_dtype(factors))
     check_square(factors.shape)
     return factors
 

@@ -22,9 +22,12 @@ def _check_position(position: Any, size: int) -> int:
 
 
 def _conclude(result: Array, status: Array, lower: bool, return_status: bool | None) -> Any:
+    result = result if lower else transposed(result)
     if on_gpu(status) or any_failed(status):
         namespace(result).copyto(result, np.nan, where=(status != 0)[..., None, None])
-    return conclude(result if lower else transposed(result), status, return_status)
+    elif not return_status:
+        return result
+    return conclude(result, status, return_status)
 
 
 @overload

@@ -2,10 +2,17 @@
 
 cdef inline vec copy_run(const Factor* source, const char* first, const Factor* target, char* place, Py_ssize_t count,
                          bint by_rows, vec probe) noexcept nogil:
-    cdef Py_ssize_t block, step = source.across if by_rows else source.down
+    cdef Py_ssize_t block, at, step = source.across if by_rows else source.down
     cdef Py_ssize_t target_step = target.across if by_rows else target.down
     cdef unsigned lanes
     cdef num entries
+    if step == target_step == SCALAR_BYTES and count >= LANES:  # the last vector overlaps the one before
+        for block in range(blocks_in(count)):
+            at = min(block * LANES, count - LANES) * SCALAR_BYTES
+            entries = pinned_num(load_num(first + at))
+            store_num(place + at, entries)
+            probe = watch_num(probe, entries)
+        return probe
     for block in range(blocks_in(max(count, 0))):
         lanes = ALL_LANES if (block + 1) * LANES <= count else first_lanes(count - block * LANES)
         entries = load_strided(first + block * LANES * step, step, lanes)

@@ -30,7 +30,6 @@ cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, 
     cdef cnp.ndarray later = cnp.PyArray_ZEROS(batch.ndim, batch.shape, cnp.NPY_INT8, 0)
     cdef signed char* status = <signed char*> cnp.PyArray_DATA(first)
     cdef signed char* outcome = <signed char*> cnp.PyArray_DATA(later)
-    cdef cnp.ndarray chosen = cnp.PyArray_EMPTY(batch.ndim, batch.shape, cnp.NPY_BOOL, 0)
     run_solve(solving, pre, z, first, True, False)
     for item in range(batch.size):
         scale_gain(<real*> cnp.PyArray_DATA(z) + item * dim, dim)
@@ -42,12 +41,12 @@ cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, 
             status[item] = NOT_FINITE
         elif status[item] == OK and outcome[item] != OK:
             status[item] = BAD_FACTOR
-        cnp.PyArray_BYTES(chosen)[item], outcome[item] = in_use(&use, item) and status[item] == OK, OK
+        outcome[item] = in_use(&use, item) and status[item] == OK  # from here on, `later` is the mask
     updating.stack = solving.stack
-    run_update(&updating, pre, 1.0, 1.0, chosen, first, None, None)
+    run_update(&updating, pre, 1.0, 1.0, later, first, None, None)
     for item in range(batch.size):
-        cnp.PyArray_BYTES(chosen)[item] &= status[item] == OK
-    learn_rule(LINEAR, True, weights, weights, gain, error, None, -1.0, 0.0, chosen, None, first)
+        outcome[item] &= status[item] == OK
+    learn_rule(LINEAR, True, weights, weights, gain, error, None, -1.0, 0.0, later, None, first)
     return first
 
 
