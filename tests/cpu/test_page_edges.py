@@ -40,6 +40,22 @@ def test_factors(cpu_backend, any_dtype, rng, fence, lower):
         assert_vectors(solved, reference.solves(L, x)["solve_vec"])
 
 
+@pytest.mark.parametrize("lower", [True, False])
+def test_deleting_and_inserting(cpu_backend, any_dtype, rng, fence, lower):
+    def oriented(factors):
+        return factors if lower else reference.adjoint(factors)
+
+    for dim in [2, 5, 9, 18, 35]:
+        L = builders.problem(rng, 2, dim, any_dtype)[0]
+        wide = L.astype(np.result_type(L, np.float64))
+        A = wide @ reference.adjoint(wide)
+        for position in [0, dim // 2, dim - 1]:
+            smaller = np.linalg.cholesky(np.delete(np.delete(A, position, 1), position, 2))
+            assert_factor(oriented(cholup.delete(fence(oriented(L)), position, lower=lower)), smaller)
+            held, column = fence(oriented(smaller.astype(any_dtype))), fence(A[..., position].astype(any_dtype))
+            assert_factor(oriented(cholup.insert(held, position, column, lower=lower)), np.linalg.cholesky(A))
+
+
 @pytest.mark.parametrize("rule", rule_support.RULES)
 def test_weights(cpu_backend, dtype, rng, fence, rule):
     for n_post, n_pre in [(3, 1), (33, 3), (5, 21), (3, 101)]:

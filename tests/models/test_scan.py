@@ -115,3 +115,12 @@ def test_deficient_rank(cpu_backend, rng, name, column, batch, count):
     rows = draw(rng, model, *batch, count)
     rows[..., 2] = 0 if column == "zero" else 2 * rows[..., 0]
     check_scan(model, rows, at=range(0, count, count // 10), items=[(4,) * len(batch)])
+
+
+@pytest.mark.parametrize("name", ["fit", "fit-forgetting"])
+def test_groups_of_different_rank_side_by_side(cpu_backend, rng, name):
+    """Several groups share the rotations, but each has its own solution."""
+    model = make(name, 150)
+    rows = draw(rng, model, 150, 12)
+    rows[::7, :, 2], rows[3::11, :, 1] = 2 * rows[::7, :, 0], 0
+    check_scan(model, rows, items=[(0,), (3,), (5,), (14,), (25,), (26,), (149,)])
