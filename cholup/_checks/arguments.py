@@ -100,7 +100,7 @@ def check_factors(L: Any) -> Array:
     factors: Array = L
     if type(L) is not np.ndarray or L.dtype not in _FACTOR_DTYPES:
         if hasattr(L, "from_factors"):
-            raise TypeError("L must be an array, but is a bank: call the bank's own method, or pass bank.factors()")
+            raise TypeError("L must be an array, but is a bank: pass bank.factors(), or call its own method if any")
         with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
             factors = as_array("L", L, allow_complex=True)
             factors = cast(factors, working_dtype(factors))

@@ -20,6 +20,8 @@ def _from_foreign(name: str, value: Any) -> Any:
         raise TypeError(f"{name} requires grad, which this call would drop: use cholup.torch, or pass {name}.detach()")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, but is not a CuPy array: pass cupy.from_dlpack({name}), which shares it")
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.core.Tracer):
+        raise TypeError(f"{name} is being traced by JAX, and this call needs its values: use cholup.jax")
     if _has_masked_entries(value):
         raise TypeError(
             f"{name} is a numpy.ma array with masked entries, whose hidden values would be used: "
@@ -112,6 +114,8 @@ def as_array(name: str, value: Any, allow_complex: bool = False) -> Array:
     if dtype.kind in "fc":
         wide = FLOAT64 if dtype.kind == "f" else COMPLEX128
         raise TypeError(f"{name} is long double, and would lose precision: cast it to {wide} first")
+    if name == "index":
+        raise TypeError(f"index must hold integers, but has dtype {dtype}: number the keys from 0")
     raise TypeError(f"{name} must hold real numbers, but has dtype {dtype}: convert it to float32 or float64")
 
 

@@ -26,11 +26,13 @@ def _shape_error(x: Array, batch: Shape, dim: int) -> ValueError:
 
 
 def _check_index(value: Any, batch: Shape) -> Array:
+    if isinstance(value, slice):
+        raise TypeError(f"index must hold integers, but is {value}: pass np.arange(n)[index] for a batch of n")
     index = as_array("index", value)
     if isinstance(value, list | tuple) and any(isinstance(entry, bool | np.bool_) for entry in value):
         index = index.astype(bool)  # NumPy would read bools among integers as 0 and 1
     if index.dtype.kind not in "iu" and (index.size or index.dtype.kind == "b"):
-        hint = ": to choose factors by True and False, pass mask=" if index.dtype.kind == "b" else ""
+        hint = ": pass np.flatnonzero(index), or mask= if the call has it" if index.dtype.kind == "b" else ""
         raise TypeError(f"index must hold integers, but has dtype {index.dtype}{hint}")
     if len(batch) != 1:
         raise ValueError(f"index needs a batch with one axis, but the batch has shape {batch}")
@@ -99,6 +101,18 @@ def warn_of_other_row_order(name: str, table: Any, **others: Any) -> None:
             _warn(
                 f"{other} has the index of {name} in another order, and cholup pairs rows by position. To pair them by "
                 f"label, pass {other}.reindex({name}.index); to pair them by position, pass {other}.to_numpy()"
+            )
+
+
+def warn_of_other_column_order(row: Any, known: tuple[str, ...]) -> None:
+    """A row of a frame, as `iterrows` gives it, has the column labels as its index."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(row, pandas.Series):
+        own = [label if isinstance(label, str) else None for label in row.index]
+        if own != list(known) and Counter(own) == Counter(known):
+            _warn(
+                "x has the model's column labels in another order, and a Series is matched by position. To match it by "
+                f"name, pass x[{list(known)}]; to match it by position, pass x.to_numpy()"
             )
 
 
@@ -178,6 +192,8 @@ def check_rows_shape(X: Any, batch: Shape, dim: int) -> Shape:
         hint = ". For one vector a factor, call update" if one_each else " (batch axes of size 1 broadcast)"
         if X.ndim == len(batch) + 2 and X.shape[-2] == dim != X.shape[-1]:
             hint = ". If the vectors are its columns, pass X.mT"
+        elif batch and X.ndim == 2 and X.shape[-1] == dim and not one_each:
+            hint = f". To give them all these rows, pass X[{'None, ' * len(batch)}:]"
         raise ValueError(f"X has shape {X.shape}, but must have shape ({expected}), k rows for each factor{hint}")
     return (*batch, X.shape[-2])
 

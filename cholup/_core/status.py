@@ -34,7 +34,7 @@ _CAUSES = {
         "the factor is singular, as it is after too few or collinear samples unless it starts from an init > 0"
     ),
     Status.INVALID_ARGUMENT: "a device array holds an invalid argument",
-    Status.BAD_FACTOR: "the result overflows, or the factor holds NaN or infinity",
+    Status.BAD_FACTOR: "the result overflows, or the factor or weights held NaN or infinity",
 }
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .._checks.samples import warn_of_other_column_order
+
 Labels = tuple[str, ...] | None
 
 
@@ -18,7 +20,10 @@ def _reordered(labels: Labels, known: Labels) -> bool:
 
 
 def in_known_order(table: Any, known: Labels) -> Any:
-    return table[list(known)] if known and _reordered(column_labels(table), known) else table
+    if not known:
+        return table
+    warn_of_other_column_order(table, known)
+    return table[list(known)] if _reordered(column_labels(table), known) else table
 
 
 def joined(own: Labels, other: Labels, name: str = "other") -> Labels:

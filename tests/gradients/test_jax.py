@@ -7,6 +7,7 @@ import pytest
 from jax.test_util import check_grads
 from support.derivatives import assert_near, by_differences, directions, first_derivatives, many, point_of
 
+import cholup
 from cholup import Status
 from cholup.jax import downdate, update
 
@@ -78,3 +79,8 @@ def test_failures_are_nan_or_a_status():
 @pytest.mark.parametrize("decay", [0.0, -1, np.nan, np.inf])
 def test_an_invalid_python_decay_gives_nan(decay):
     assert np.isnan(update([[3.0]], [4.0], decay=decay))
+
+
+def test_tracing_the_numpy_call_points_here():
+    with pytest.raises(TypeError, match=r"L is being traced.*cholup\.jax"):
+        jax.jit(cholup.update)(np.eye(2), np.ones(2))

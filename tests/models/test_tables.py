@@ -239,3 +239,16 @@ def test_rows_in_another_order_warn_before_any_change(name, index):
 def test_other_row_labels_do_not_warn(first, second):
     with warnings.catch_warnings(action="error"):
         RecursiveLeastSquares(1).update_many(pd.DataFrame({"x": [1, 2, 3]}, first), pd.Series([3, 5, 7], second))
+
+
+def test_a_row_with_the_labels_in_another_order_gets_a_warning():
+    model, frame = RecursiveLeastSquares(2), pd.DataFrame({"a": [1.0, 0.0], "b": [0.0, 1.0]})
+    model.update_many(frame, [1.0, 10.0])
+    row = pd.Series({"b": 0.0, "a": 2.0})
+    with pytest.raises(UserWarning, match=r"x\[\['a', 'b'\]\].*x.to_numpy"):
+        model.update(row, 2.0)
+    assert model.count == 2
+    with pytest.warns(UserWarning) as caught:
+        assert model.predict(row) == pytest.approx(20)
+    assert [each.filename for each in caught] == [__file__]
+    assert model.predict(row[["a", "b"]]) == model.predict(pd.Series([2.0, 0.0])) == pytest.approx(2)

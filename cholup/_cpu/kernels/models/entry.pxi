@@ -138,7 +138,9 @@ cdef class Engine:
 
     def longest_block(self):
         """The most rows that an item takes between two looks for Ctrl-C."""
-        return 1 + <Py_ssize_t> (BETWEEN_SIGNAL_CHECKS / (step_time(&self.store.design) * pitch_of(&self.store.design)))
+        cdef const Design* d = &self.store.design
+        cdef Py_ssize_t items = pitch_of(d) * (cohorts_at_once(d, self.size) if d.across else 1)
+        return 1 + <Py_ssize_t> (BETWEEN_SIGNAL_CHECKS / (step_time(d) * items))
 
     def advance(self, tuple shape, Py_ssize_t first, Py_ssize_t stop, x, y, weight, forgetting, mask, index,
                 cnp.ndarray status, dict outputs, double min_samples, bint whole):

@@ -96,7 +96,7 @@ cdef struct Stage:
 
 
 cdef struct Room:
-    # A thread's scratch.
+    # A cohort's scratch.
     Stage stage
     num* sample
     num* x
