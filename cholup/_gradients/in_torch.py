@@ -70,6 +70,13 @@ def _cotangents(
     return found
 
 
+@torch.library.custom_op("cholup::root", mutates_args=(), device_types="cpu")
+def _root(value: Tensor) -> Tensor:
+    result = _empty_like(value)
+    np.sqrt(np.abs(*_arrays(value)), out=result.numpy())
+    return result
+
+
 def _batched(operator: Any, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
     """Under `vmap` the new axis is one more of the batch's."""
 
@@ -87,7 +94,8 @@ _update.register_fake(
 )
 _tangent.register_fake(lambda _use, L, *_: _empty_like(L))
 _cotangents.register_fake(lambda _use, *inputs: tuple(map(_empty_like, inputs[:4])))
-for _operator in _update, _tangent, _cotangents:
+_root.register_fake(_empty_like)
+for _operator in _update, _tangent, _cotangents, _root:
     _operator.register_vmap(partial(_batched, _operator))
 
 
@@ -205,7 +213,10 @@ def _full(shape: tuple[int, ...], value: float, dtype: torch.dtype) -> Tensor:
 
 
 def _fade(decay: Any, dtype: torch.dtype) -> Any:
-    return fade_of(torch, _array("decay", decay, torch.float64)).to(dtype)
+    # On some processors PyTorch's square root is an ulp off, and a tensor would not give the bits that a float does.
+    decay = _array("decay", decay, torch.float64)
+    fade = fade_of(torch, decay)
+    return (fade + (_root(decay.detach()) - fade.detach())).to(dtype)
 
 
 TORCH = Framework(torch, _factors, _array, _full, _fade, _apply, torch.compiler.is_compiling)

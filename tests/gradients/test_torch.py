@@ -143,3 +143,9 @@ def test_a_result_may_be_changed_in_place():
     x = torch.tensor([4.0], requires_grad=True)
     update(torch.tensor([[3.0]]), x).mul_(2).sum().backward()
     assert x.grad.item() == pytest.approx(1.6)
+
+
+def test_a_tensor_of_decays_gives_the_bits_of_numpy(rng):
+    decay = rng.uniform(0.5, 1.5, 5000)
+    result = update(torch.ones(5000, 1, 1, dtype=torch.float64), torch.zeros(5000, 1), decay=torch.from_numpy(decay))
+    np.testing.assert_array_equal(result[:, 0, 0], np.sqrt(decay))
