@@ -256,3 +256,14 @@ def test_rls_refuses_a_complex_bank():
     bank = cholup.CholeskyBank(2, init=1.0, dtype=np.complex128)
     with pytest.raises(TypeError, match="factor is complex128"):
         cholup.rules.rls(np.zeros((1, 2)), np.ones(2), np.ones(1), bank)
+
+
+@pytest.mark.parametrize("shrink", [2e-8, 0.3, 0.999])
+def test_many_steps_keep_a_slight_decay_and_the_digits_of_a_strong_one(cpu_backend, shrink):
+    """In float32 1 − 2e-8 is 1, and 1 + (0.7³² − 1) has two digits."""
+    steps = {2e-8: 3200, 0.3: 64, 0.999: 8}[shrink]
+    post = np.full((steps, 9), shrink, np.float32)
+    found = cholup.rules.voja_many(
+        np.ones((9, 20), np.float32), np.zeros((steps, 20)), post, np.ones(9), learning_rate=1.0, dt=1.0
+    )
+    np.testing.assert_allclose(found, (1 - float(post[0, 0])) ** steps, rtol=1e-5)

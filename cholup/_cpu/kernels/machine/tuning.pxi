@@ -25,6 +25,7 @@ cdef enum:
     LARGEST_UPDATE_ACROSS = 60  # dim at which a full group breaks even with tiles
     LARGEST_UPDATE_TRANSPOSED = 140 - 40 * WIDEST  # the same, where tiles would have to transpose too
     LARGEST_UPDATE_PAGES_APART = 100  # the same, where the items of a group also compete for cache sets
+    CACHED_TRIANGLES = 12 << 20  # bytes up to which that counts for more than the wait for main memory
     LARGEST_MANY_ACROSS = 80  # the same for rank k
     LARGEST_SOLVE_ACROSS = 176 - 48 * WIDEST  # the same for solves
     LARGEST_GRADIENT_ACROSS = 80  # the same for derivatives

@@ -39,7 +39,8 @@ cdef inline double rank_one_time(const Stack* stack, bint across) noexcept nogil
 
 cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
     cdef Py_ssize_t items = stack.batch.size, dim = stack.first.dim
-    cdef Py_ssize_t transposed = LARGEST_UPDATE_PAGES_APART if pages_apart(stack) else LARGEST_UPDATE_TRANSPOSED
+    cdef bint compete = pages_apart(stack) and items * triangular(dim) * SCALAR_BYTES <= CACHED_TRIANGLES
+    cdef Py_ssize_t transposed = LARGEST_UPDATE_PAGES_APART if compete else LARGEST_UPDATE_TRANSPOSED
     return (hides_pivots(items, dim, LARGEST_UPDATE_ACROSS)
             or (stack.first.down != REAL_BYTES and fills_lanes(items, dim, transposed)))
 

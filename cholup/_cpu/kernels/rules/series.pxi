@@ -1,5 +1,5 @@
 # Many steps of a rule in one call. Rows learn independently, so a slab of them is copied to scratch and stays in the
-# cache, or in registers, from the first step to the last. Each weight sees the arithmetic of single steps.
+# cache, or in registers, from the first step to the last.
 #
 # A slab is `lines` lines of `length` vectors. A line is one row, with its columns in the lanes; or, *across*, it is
 # LANES rows, with a vector for each column.
@@ -93,68 +93,99 @@ cdef inline vec for_place(const vec* by_column, Py_ssize_t k, bint across) noexc
     return for_line(by_column, k, not across)
 
 
+cdef struct Recording:
+    # Staged steps, `pitch` vectors apart. Each is `terms` vectors of u, as many of c, and then `pre`.
+    vec* first
+    vec* stop
+    Py_ssize_t pitch, terms
+    vec* keep  # with `shrink`, all the steps' effect on the old weights: W ← keep·W + (shrink·W + Σ u vᵀ)
+    vec* shrink
+
+
+cdef void combine_shrinking(Recording steps) noexcept nogil:
+    # Each u is multiplied by the product of the later steps' 1 + c. That product is held as 1 + change, which keeps a
+    # small c, until it falls under a half and the sum would cancel. Nothing is divided, so 1 + c may be zero.
+    cdef Py_ssize_t block
+    cdef vec product, change, c, one = splat(1)
+    cdef lanemask near_one
+    cdef vec* u
+    for block in range(steps.terms):
+        product, change, near_one, u = one, splat(0), mask_of(ALL_LANES), steps.stop + block
+        while u > steps.first + block:
+            u -= steps.pitch
+            u[0], c = choose(near_one, multiply_add(u[0], change, u[0]), u[0] * product), u[steps.terms]
+            product, change = product * (one + c), multiply_add(change, one + c, c)
+            near_one &= less(splat(0.5), product)
+            change = choose(near_one, change, splat(0))
+        steps.keep[block], steps.shrink[block] = choose(near_one, one, splat(0)), choose(near_one, change, product)
+
+
 cdef inline void replay_lines(vec* weights, Py_ssize_t length, Py_ssize_t line, int height, Py_ssize_t k,
-                              const vec* steps, const vec* stop, Py_ssize_t pitch, Py_ssize_t terms,
-                              Shrinking shrinking, bint across) noexcept nogil:
-    # A staged step is `terms` vectors of u, as many of c, and then `pre`.
-    cdef vec w[SERIES_LINES][SERIES_VECTORS]
+                              Recording steps, bint shrinks, bint across) noexcept nogil:
+    cdef vec sums[SERIES_LINES][SERIES_VECTORS]
     cdef vec v[SERIES_VECTORS]
-    cdef vec u, c = splat(0)
+    cdef const vec* step = steps.first
+    cdef vec u
     cdef int i, j
     weights += line * length + k
     for i in range(height):
         for j in range(SERIES_VECTORS):
-            w[i][j] = weights[i * length + j]
-    while steps < stop:
+            sums[i][j] = weights[i * length + j]
+            if shrinks:
+                sums[i][j] = sums[i][j] * for_line(steps.shrink, line + i, across)
+    while step < steps.stop:
         for j in range(SERIES_VECTORS):
-            v[j] = pinned(for_place(steps + 2 * terms, k + j, across))
+            v[j] = pinned(for_place(step + 2 * steps.terms, k + j, across))
         for i in range(height):
-            u = pinned(for_line(steps, line + i, across))
-            if shrinking:
-                c = pinned(for_line(steps + terms, line + i, across))
+            u = pinned(for_line(step, line + i, across))
             for j in range(SERIES_VECTORS):
-                w[i][j] = learn(w[i][j], u, v[j], c, shrinking, True)
-        steps += pitch
+                sums[i][j] = multiply_add(u, v[j], sums[i][j])
+        step += steps.pitch
     for i in range(height):
         for j in range(SERIES_VECTORS):
-            weights[i * length + j] = w[i][j]
+            if shrinks:
+                sums[i][j] = multiply_add(for_line(steps.keep, line + i, across), weights[i * length + j], sums[i][j])
+            weights[i * length + j] = sums[i][j]
 
 
-cdef inline void replay(Slab p, const vec* steps, const vec* stop, Py_ssize_t pitch, Shrinking shrinking,
-                        bint across) noexcept nogil:
-    cdef Py_ssize_t line, k = 0, terms = blocks_in(p.rows)
+cdef inline void replay(Slab p, Recording steps, bint shrinks, bint across) noexcept nogil:
+    cdef Py_ssize_t line, k = 0
     while k < p.length:
         line = 0
         while line + SERIES_LINES <= p.lines:
-            replay_lines(p.weights, p.length, line, SERIES_LINES, k, steps, stop, pitch, terms, shrinking, across)
+            replay_lines(p.weights, p.length, line, SERIES_LINES, k, steps, shrinks, across)
             line += SERIES_LINES
         for line in range(line, p.lines):
-            replay_lines(p.weights, p.length, line, 1, k, steps, stop, pitch, terms, shrinking, across)
+            replay_lines(p.weights, p.length, line, 1, k, steps, shrinks, across)
         k += SERIES_VECTORS
 
 
-cdef void learn_recorded(const SeriesJob* job, const Slab* p, vec* staged) noexcept nogil:
+cdef void learn_recorded(const SeriesJob* job, const Slab* p, vec* scratch) noexcept nogil:
     cdef const RuleJob* rule = &job.rule
     cdef Py_ssize_t step = job.first_step, terms = blocks_in(p.rows), pitch = 2 * terms + staged_vectors(job, p.length)
+    cdef Recording steps = Recording(scratch + 2 * terms, NULL, pitch, terms, scratch, scratch + terms)
     cdef bint shrinks = has_shrinking(rule.form)
-    cdef vec* stop
     take_suspicion()  # from here on, the flag can only mean that a weight overflowed
     while step < job.stop_step:
-        stop = staged
-        while step < job.stop_step and stop < staged + SERIES_STEPS * pitch:
+        steps.stop = steps.first
+        while step < job.stop_step and steps.stop < steps.first + SERIES_STEPS * pitch:
             if step_in_use(&rule.mask, p.item, step):
-                find_row_terms(rule, p.item, step, p.group, p.first_row, p.rows, stop, stop + terms)
-                stage_pre(job, p, step, 0, stop + 2 * terms)
-                stop += pitch
+                find_row_terms(rule, p.item, step, p.group, p.first_row, p.rows, steps.stop, steps.stop + terms)
+                stage_pre(job, p, step, 0, steps.stop + 2 * terms)
+                steps.stop += pitch
             step += 1
+        if steps.stop == steps.first:
+            break
+        if shrinks:
+            combine_shrinking(steps)
         if job.across and shrinks:
-            replay(p[0], staged, stop, pitch, SHRINK_ALONG, True)
+            replay(p[0], steps, True, True)
         elif job.across:
-            replay(p[0], staged, stop, pitch, NO_SHRINKING, True)
+            replay(p[0], steps, False, True)
         elif shrinks:
-            replay(p[0], staged, stop, pitch, SHRINK_PER_LINE, False)
+            replay(p[0], steps, True, False)
         else:
-            replay(p[0], staged, stop, pitch, NO_SHRINKING, False)
+            replay(p[0], steps, False, False)
     if take_suspicion():
         rule.status[p.item] = BAD_FACTOR
 
@@ -276,7 +307,7 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
 cdef inline Py_ssize_t series_scratch(const SeriesJob* job) noexcept nogil:
     cdef Py_ssize_t length = slab_length(job, job.slab_columns), terms = blocks_in(job.slab_rows)
     cdef Py_ssize_t steps = 2 if job.outputs.data != NULL else SERIES_STEPS
-    return ((terms if job.across else job.slab_rows) * length
+    return ((terms if job.across else job.slab_rows) * length + 2 * terms
             + steps * (2 * terms + staged_vectors(job, length))) * VECTOR_BYTES
 
 
