@@ -141,16 +141,18 @@ CAPPED_CALLS = {
 
 def run_capped(setup, call, folder, threads):
     # With a fixed threshold glibc gives large blocks back at once, so that the cap applies to each allocation.
-    tuning = {"MALLOC_MMAP_THRESHOLD_": "16384", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(threads)}
+    # Padding would add 128 KiB to any small one that happens to grow the heap.
+    tuning = {"MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_TOP_PAD_": "0"}
+    tuning |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(threads)}
     return int(run_python(UNDER_A_CAP.format(setup=setup, call=call), folder, **tuning))
 
 
 @needs_plain_malloc
 @pytest.mark.parametrize("name", CAPPED_CALLS)
 def test_a_failed_allocation_is_a_memory_error_and_changes_nothing(name, tmp_path):
-    """Three of the calls need next to no memory."""
+    """Three of the calls need only 20 kB of status and, with the widest vectors, about 30 kB of scratch."""
     failures = run_capped(*CAPPED_CALLS[name], tmp_path, threads=1)
-    assert failures < 2 if name in {"covariance-block", "covariance-window", "regression-window"} else failures > 0
+    assert failures < 3 if name in {"covariance-block", "covariance-window", "regression-window"} else failures > 0
 
 
 @needs_plain_malloc
