@@ -150,9 +150,9 @@ def run_capped(setup, call, folder, threads):
 @needs_plain_malloc
 @pytest.mark.parametrize("name", CAPPED_CALLS)
 def test_a_failed_allocation_is_a_memory_error_and_changes_nothing(name, tmp_path):
-    """Three of the calls need only 20 kB of status and, with the widest vectors, about 30 kB of scratch."""
+    """Three of the calls need next to no memory."""
     failures = run_capped(*CAPPED_CALLS[name], tmp_path, threads=1)
-    assert failures < 3 if name in {"covariance-block", "covariance-window", "regression-window"} else failures > 0
+    assert failures < 2 if name in {"covariance-block", "covariance-window", "regression-window"} else failures > 0
 
 
 @needs_plain_malloc

@@ -133,8 +133,9 @@ cdef class Engine:
     cdef int launch(self, Task task, ModelJob* job, Py_ssize_t count, double time, bint threaded,
                     bint interruptible) except -1:
         cdef Room room
+        cdef int rooms = job.together if has_own_rooms(job) else 1
         return run(task, job, count, pitch_of(&self.store.design) * job.together, time,
-                   job.together * open_room(job, &room, NULL), threaded, 1 if interruptible else count)
+                   rooms * open_room(job, &room, NULL), threaded, 1 if interruptible else count)
 
     def longest_block(self):
         """The most rows that an item takes between two looks for Ctrl-C."""

@@ -1,7 +1,7 @@
 # Rotates rows into triangles. Models never reflect: a rotation keeps each row's own precision, so the little that is
 # left of old data survives beside new rows that are far heavier.
 
-cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fade, unsigned lanes, Py_ssize_t ahead,
+cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fade, unsigned lanes,
                                bint across) noexcept nogil:
     # Both start at the pivot's row.
     cdef Rotation rotation
@@ -10,11 +10,9 @@ cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fad
     cdef Py_ssize_t i
     set_number(column, 0, absorb(&rotation, entry, number_at(x, 0, across), fade, live), lanes, across)
     if across:
-        prefetch_far(<char*> column + ahead)
         for i in range(1, height):
-            prefetch_far(<char*> (<num*> column + i) + ahead)
-            entry, rest = pinned_num((<num*> column)[i]), pinned_num((<num*> x)[i])
-            replace_num(<num*> column + i, live, turn(&rotation, entry, &rest), entry)
+            rest = pinned_num((<num*> x)[i])
+            turn_lanes(&rotation, <num*> column + i, &rest, live)
             (<num*> x)[i] = rest
         return
     i = 1
@@ -32,7 +30,7 @@ cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fad
 
 cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) noexcept nogil:
     # Each row keeps a column behind the one before it in its triangle, so that they wait for their roots together.
-    cdef Py_ssize_t time, k, pitch = PARTS * (LANES if across else 1), ahead = stage.ahead
+    cdef Py_ssize_t time, k, pitch = PARTS * (LANES if across else 1)
     cdef int m, count = stage.count
     cdef const Staged* row
     for time in range(width + stage.rows[count - 1].delay):
@@ -41,7 +39,7 @@ cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) n
             k = time - row.delay
             if 0 <= k < width:
                 rotate_column(row.triangle + pivot_at(width, k) * pitch, <real*> row.x + k * pitch, width - k, row.fade,
-                              row.lanes, ahead, across)
+                              row.lanes, across)
 
 
 cdef void sweep_groups(const Stage* stage, Py_ssize_t width) noexcept nogil:
@@ -167,7 +165,7 @@ cdef inline void sweep_columns(real* triangle, real* columns, Py_ssize_t width, 
     for time in range(width - first):
         for m in range(first, min(count, width - time)):
             rotate_column(triangle + pivot_at(width, m + time) * pitch, columns + (pivot_at(width, m) + time) * pitch,
-                          width - m - time, splat(1), lanes, 0, across)
+                          width - m - time, splat(1), lanes, across)
 
 
 cdef void fold_columns(const Design* d, real* triangle, Py_ssize_t count, unsigned lanes, Room* room) noexcept nogil:

@@ -11,6 +11,11 @@ cdef inline bint is_cubic(const Design* d, unsigned wanted) noexcept nogil:
     return wanted != 0 and (not solves_in_place(d) or wanted & (1 << READ_STDERR | 1 << READ_COVARIANCE) != 0)
 
 
+cdef inline bint has_own_rooms(const ModelJob* job) noexcept nogil:
+    # Cohorts that report keep their solutions from row to row. Others can share their scratch.
+    return job.wanted != 0
+
+
 cdef Py_ssize_t open_room(const ModelJob* job, Room* room, char* scratch) noexcept nogil:
     # Shares the scratch out, and returns its size.
     cdef const Design* d = &job.store.design
@@ -180,7 +185,7 @@ cdef void advance_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef Room rooms[STAGED_ROWS]
     cdef int count
     for count in range(job.together):
-        scratch += open_room(job, &rooms[count], scratch)
+        scratch += open_room(job, &rooms[count], scratch) * has_own_rooms(job)
     if job.rows == 1 and not job.indexed:
         rooms[0].stage.ahead = job.together * job.store.design.size * VECTOR_BYTES
     while start < stop:
