@@ -106,6 +106,7 @@ rng = np.random.default_rng(0)
 x, y, mask = rng.standard_normal((20_000, 3, 8)), rng.standard_normal((20_000, 3)), rng.random(20_000) < 0.9
 {setup}
 before, unlimited, failures = pickle.dumps(state), resource.getrlimit(resource.RLIMIT_AS), 0
+ballast = [np.empty(100_000, np.uint8) for _ in range(100)]  # fills the heap's large holes, which no cap reaches
 while True:
     with open("/proc/self/statm") as file:
         cap = int(file.read().split()[0]) * resource.getpagesize() + int(100_000 * (1.35**failures - 1))
