@@ -19,7 +19,6 @@ from .._checks.arguments import (
 )
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
 from .._core.arrays import Array, Shape, conjugated, gram, namespace, transposed
-from .._core.attributes import read_only
 from .._core.packed import Packed
 from .._core.status import Status, conclude
 from .._core.summaries import Layout
@@ -108,7 +107,7 @@ class CholeskyBank(Holder):
         """Where the factors are."""
         return device_name(self._packed)
 
-    @read_only
+    @property
     def init(self) -> float:
         """What `reset` puts on the diagonal."""
         return self._init
