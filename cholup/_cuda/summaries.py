@@ -77,6 +77,7 @@ class DeviceSummaries:
             values = xp.concatenate([values, flat(feed.y, design.dtype, *design.targets)], axis=2)
         given = feed.weight, design.forgetting if feed.forgetting is None else feed.forgetting, feed.mask
         weight, forgetting, use = (flat(1 if part is None else part, FLOAT64)[..., 0] for part in given)
+        values = xp.where(weight[..., None] == 0, 0.0, values)  # which may hold NaN
         status = ~(xp.isfinite(values).all(axis=2) & xp.isfinite(weight)) * np.int8(Status.NOT_FINITE)
         invalid = (use > 1) | (weight < 0) | ~((forgetting >= 0) & (forgetting <= 1))
         status = (xp.where(invalid, Status.INVALID_ARGUMENT.value, status) * (use != 0)).astype(np.int8)

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._checks.arguments import check_flag, check_number, check_room, check_size
+from .._checks.arguments import check_flag, check_number, check_per_item, check_room, check_size
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, conjugated, lengths, to_host
 from .._core.attributes import read_only
@@ -260,9 +260,9 @@ class RecursiveLeastSquares(Model):
             self._check_stderr()
         return names
 
-    def _check_stderr(self) -> None:
+    def _check_stderr(self, name: str = "stderr") -> None:
         if self._design.forgetting < 1:
-            raise ValueError("stderr is not defined under forgetting, where count is no sample size: use window=")
+            raise ValueError(f"{name} is not defined under forgetting, where count is no sample size: use window=")
 
     @property
     def coef(self) -> Array:
@@ -321,42 +321,80 @@ class RecursiveLeastSquares(Model):
             return (self._forecasts if name == "forecast" else self._spreads)(self._check_queries(x, items)[0], items)
         return self._stderr(items) if name == "stderr" else super()._report(name, items, x)
 
-    @overload
-    def predict(self, x: ArrayLike, return_std: Literal[False] = ..., *, index: ArrayLike | None = ...) -> Array: ...
+    def _noise_deviation(self, noise: Any, items: Array | None) -> Any:
+        """The root of `noise`: a float, or an array with the items' axes and the targets'."""
+        if isinstance(noise, str):
+            if noise != "estimate":
+                raise ValueError(f"noise must be a variance or 'estimate', but is {noise!r}")
+            self._check_stderr("noise='estimate'")
+            (deviation,) = self._read(items, "noise")
+            return deviation
+        variance, shape = as_floats("noise", noise, FLOAT64), (*self._shape_of(items), *self._design.targets)
+        check_per_item("noise", variance, shape)
+        if not (valid := (variance >= 0) & (variance < math.inf)).all():
+            raise ValueError(f"noise must be a finite variance, not negative, but holds {variance[~valid][0]}")
+        return variance**0.5 if variance.ndim else math.sqrt(variance)
+
     @overload
     def predict(
-        self, x: ArrayLike, return_std: Literal[True], *, index: ArrayLike | None = ...
+        self, x: ArrayLike, return_std: Literal[False] = ..., *, noise: ArrayLike = ..., index: ArrayLike | None = ...
+    ) -> Array: ...
+    @overload
+    def predict(
+        self, x: ArrayLike, return_std: Literal[True], *, noise: ArrayLike = ..., index: ArrayLike | None = ...
     ) -> tuple[Array, Array]: ...
     @overload
     def predict(
-        self, x: ArrayLike, return_std: bool, *, index: ArrayLike | None = ...
+        self, x: ArrayLike, return_std: bool, *, noise: ArrayLike = ..., index: ArrayLike | None = ...
     ) -> Array | tuple[Array, Array]: ...
-    def predict(self, x: ArrayLike, return_std: bool = False, *, index: ArrayLike | None = None) -> Any:
+    def predict(
+        self, x: ArrayLike, return_std: bool = False, *, noise: ArrayLike = 1.0, index: ArrayLike | None = None
+    ) -> Any:
         """Return ``x·coef``, for `x` (..., d) that broadcasts as in `cholup.inv_quad`.
 
-        With `return_std`, also return ``sqrt(x G⁻¹ xᴴ)``: the prediction's standard deviation for unit noise, the
-        same for all targets, and NaN for an `x` outside the data's row space. With `index`, the batch is the items
-        that it names.
+        Parameters
+        ----------
+        return_std : bool
+            Also return ``sqrt(noise · x G⁻¹ xᴴ)``, the standard deviation of the fitted value; NaN for an `x` outside
+            the data's row space. It has the targets' axis unless `noise` is a scalar.
+        noise : scalar, array_like of shape (...[, targets]), or "estimate"
+            The variance of `y` at weight 1. "estimate" takes that of the residuals, as `stderr` does.
+        index : int or array_like of int, optional
+            The batch is then the items that it names.
         """
         names = self._RECORDS[: 1 + check_flag("return_std", return_std)]
-        if (found := self._read_at(names, x, index)) is None:
-            with self._working(x=x, index=index):
+        unit_noise = type(noise) is float and noise == 1
+        if not unit_noise or (found := self._read_at(names, x, index)) is None:
+            with self._working(x=x, index=index, noise=noise):
                 items = self._items(index)
-                queries = self._check_queries(x, items)[0]
+                queries, deviation = self._check_queries(x, items)[0], self._noise_deviation(noise, items)
                 found = self._read_at(names, queries, items) or {
                     name: self._rounded(self._report(name, items, queries)) for name in names
                 }
+                if return_std and not unit_noise:
+                    spread = found["forecast_std"]
+                    spread = spread[..., None] if self._design.targets and np.ndim(deviation) else spread
+                    shape = found["forecast"].shape if np.ndim(deviation) else spread.shape
+                    found["forecast_std"] = self._rounded(self._xp.broadcast_to(spread, shape) * deviation)
         return tuple(map(unwrapped, found.values())) if return_std else unwrapped(found["forecast"])
 
-    def sample(self, size: int | Shape | None = None, rng: Any = None, *, index: ArrayLike | None = None) -> Array:
-        """Draw coefficients from ``N(coef, G⁻¹)``, with the `size` axes in front; NaN where `rank` < `dim`.
+    def sample(
+        self,
+        size: int | Shape | None = None,
+        rng: Any = None,
+        *,
+        noise: ArrayLike = 1.0,
+        index: ArrayLike | None = None,
+    ) -> Array:
+        """Draw coefficients from ``N(coef, noise·G⁻¹)``, with the `size` axes in front; NaN where `rank` < `dim`.
 
-        `rng` is a generator or a seed. `index` is as in `predict`.
+        `rng` is a generator or a seed. `noise` and `index` are as in `predict`.
         """
-        with self._working(index=index):
+        with self._working(index=index, noise=noise):
             items, own = self._items(index), self._design.targets
+            deviation = self._noise_deviation(noise, items)
             coef, factors, rank = self._read(items, "coef", "factor", "rank")
             factors[rank < self.dim] = np.nan
-            noise = self._standard_normal(size, rng, items, *own, self.dim)
-            spread = self._whiten(factors[..., None, :, :] if own else factors, noise, adjoint=True)[0]
-            return self._rounded(coef + spread)
+            white = self._standard_normal(size, rng, items, *own, self.dim)
+            spread = self._whiten(factors[..., None, :, :] if own else factors, white, adjoint=True)[0]
+            return self._rounded(coef + spread * (deviation[..., None] if np.ndim(deviation) else deviation))

@@ -83,13 +83,13 @@ cdef inline void read_row(const Design* d, num* x, const Source* source, const C
 
 
 cdef inline unsigned read_sample(const ModelJob* job, const Cohort* c, num* x, vec* weight) noexcept nogil:
-    # Returns the lanes that are not finite.
+    # Returns the lanes that are not finite, and have weight.
     cdef const Design* d = &job.store.design
     read_row(d, x, &job.x, c, d.dim)
     if d.targets:
         read_row(d, x + d.dim, &job.y, c, d.targets)
     weight[0] = read_scalar(&job.weight, c)
-    return alarmed(watch_all(watch(splat(0), weight[0]), x, d.width))
+    return alarmed(watch_all(watch(splat(0), weight[0]), x, d.width)) & ~zero_lanes(weight[0])
 
 
 cdef void reject_bad_blocks(const ModelJob* job, Cohort* c, Room* room, Py_ssize_t stop) noexcept nogil:
@@ -110,6 +110,7 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room, Stage* sta
     cdef unsigned used = c.active & lanes_used(&job.mask, c), stepping = c.active, bad
     cdef num* x = room.sample if job.wanted & ON_SAMPLE else next_row(d, stage)
     cdef vec weight = splat(0), forgetting = splat(d.forgetting), fade = splat(d.fade)
+    cdef Py_ssize_t j
     if used or job.wanted & ON_SAMPLE:
         bad = used & read_sample(job, c, x, &weight)
         if rarely(bad):
@@ -118,6 +119,8 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Room* room, Stage* sta
     if job.wanted & ON_SAMPLE:
         report_on_sample(job, c, room, x)
         x = <num*> memcpy(next_row(d, stage), x, d.width * NUM_BYTES)
+    for j in range(d.width if rarely(used & zero_lanes(weight)) else 0):  # it may hold NaN
+        x[j] = only_num(~zero_lanes(weight), x[j])
     if d.window:
         c.ended, c.changed = keep_sample(job.store, c, x, &weight, used, stepping), c.changed | stepping
         room.has = 0 if stepping else room.has
