@@ -7,6 +7,7 @@ import numpy as _np
 import numpy.typing as _npt
 
 from ._core.arrays import Array as _Array
+from ._core.arrays import lengths as _lengths
 from ._models.covariance import StreamingCovariance as _Gaussian
 from ._models.least_squares import RecursiveLeastSquares as _Regression
 
@@ -262,11 +263,19 @@ class OnlineCovariance(_Online):
         factor = self._model.factors(ddof=0)
         if not _np.isfinite(factor).all():
             return {"whitener": _np.full_like(factor, _np.nan), "logdet": _np.nan}
-        axes, spreads, _ = _np.linalg.svd(factor)
-        # The usual cut of a pseudo-inverse: variances under d·eps of the largest count as zero.
-        kept = spreads > spreads[0] * _math.sqrt(len(spreads) * _np.finfo(float).eps)
-        logdet = 2 * _np.log(spreads).sum() if kept.all() else _np.inf  # minus that of the precision
-        return {"whitener": axes[:, kept] / spreads[kept], "logdet": logdet}
+        sizes = _lengths(factor)
+        varies = sizes > 0
+        axes, spreads, _ = _np.linalg.svd(factor[varies] / sizes[varies, None], full_matrices=False)
+        # The usual cut of a pseudo-inverse, but among the correlations, so that units do not matter.
+        kept = spreads > spreads.max(initial=0) * _math.sqrt(len(factor) * _np.finfo(float).eps)
+        whitener = _np.zeros((len(factor), kept.sum()))
+        whitener[varies] = axes[:, kept] / spreads[kept] / sizes[varies, None]
+        if not kept.all():  # projecting onto the covariance's range makes this inverse the Moore-Penrose one
+            null = _np.linalg.qr(axes[:, ~kept] / sizes[varies, None])[0]
+            whitener[varies] -= null @ (null.T @ whitener[varies])
+        regular = varies.all() and kept.all()
+        logdet = 2 * (_np.log(spreads).sum() + _np.log(sizes).sum()) if regular else _np.inf
+        return {"whitener": whitener, "logdet": logdet}
 
     @property
     def location_(self) -> _Array:

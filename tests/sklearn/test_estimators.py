@@ -206,3 +206,15 @@ def test_without_scikit_learn_the_error_names_the_extra(tmp_path):
             print(error)
     """
     assert "pip install 'cholup[sklearn]'" in run_python(code, tmp_path)
+
+
+def test_units_do_not_make_a_covariance_singular():
+    X = np.array([[1e9, 0], [-1e9, 0], [0, 1], [0, -1]])
+    gaussian = OnlineCovariance().fit(X)
+    assert_allclose(gaussian.mahalanobis([[0, 2]]), [8])
+    assert_allclose(gaussian.score(X), -1 - np.log(2 * np.pi * 0.5e9))
+
+
+def test_a_singular_covariance_has_its_pseudo_inverse(rng):
+    X = rng.standard_normal((30, 2)) @ [[1, 0, 20, 0], [0, 3, 1, 0]] + 7
+    assert_allclose(OnlineCovariance().fit(X).precision_, np.linalg.pinv(np.cov(X.T, ddof=0), 1e-10), atol=1e-12)
