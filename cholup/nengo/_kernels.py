@@ -199,7 +199,8 @@ def translate(op: Operator) -> Translation:
         # Nengo builds some sliced connections with vectors that do not fit, and then fails in the first step.
         for name, size in sizes.items():
             if (shape := getattr(op, name).shape) != (size,):
-                raise Misfit(f"{name} has shape {shape}, which does not fit weights of shape {op.delta.shape}")
+                fault = Unsupported if shape == (1,) else Misfit  # Nengo's operators broadcast a single value
+                raise fault(f"{name} has shape {shape}, which does not fit weights of shape {op.delta.shape}")
         return [getattr(op, name) for name in sizes]
 
     if kind is SimRLS:

@@ -38,14 +38,21 @@ def accelerate(model: Model) -> None:
                 record[rule] = rewrite.replace(rule)
             except Unsupported as reason:
                 if isinstance(reason, Misfit) and isinstance(rule.learning_rule_type, BCM | Oja | RLS):
-                    raise BuildError(
-                        f"{type(rule.learning_rule_type).__name__} on {rule.connection} cannot run: Nengo gives it "
-                        f"the activity of all neurons and not of the slice ({reason}): connect whole ensembles, or "
-                        "split the ensemble in two"
-                    ) from None
+                    raise _misfit_error(rule, reason) from None
                 record[rule] = Acceleration("stock", str(reason))
     # Positions decide the step order, and the step order decides which random numbers an unseeded process draws.
     model.operators[:] = [rewrite.replacements.get(op, op) for op in model.operators]
+
+
+def _misfit_error(rule: LearningRule, reason: Misfit) -> Exception:
+    connection = rule.connection
+    if connection.solver.weights and isinstance(rule.learning_rule_type, RLS):
+        cause, fix = "the decoded error and not each neuron's", "use a solver with weights=False, or PES"
+    else:
+        cause = "the activity of all neurons and not of the slice"
+        fix = "connect whole ensembles, or split the ensemble in two"
+    kind = type(rule.learning_rule_type).__name__
+    return BuildError(f"{kind} on {connection} cannot run: Nengo gives it {cause} ({reason}): {fix}")  # type: ignore[no-any-return]
 
 
 class _Rewrite:

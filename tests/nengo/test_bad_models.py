@@ -93,3 +93,21 @@ def test_a_build_error_gives_the_model_its_builder_back():
     with pytest.raises(nengo.exceptions.BuildError, match="advanced indexing"):
         Simulator(net, model=model)
     assert model.builder is builder
+
+
+def test_rls_on_full_weights_in_one_dimension_runs_as_in_nengo():
+    net = base_network()
+    with net:
+        line = nengo.Ensemble(N_POST, 1)
+    options = {"transform": [[1.0, 0.5]], "solver": nengo.solvers.LstsqL2(weights=True)}
+    rule = learn(net, net.pre, line, RULES["rls"], **options).learning_rule
+    assert compare(net).acceleration[rule].path == "stock"
+
+
+def test_rls_on_full_weights_in_two_dimensions_is_refused_for_its_solver():
+    net = base_network()
+    learn(net, net.pre, net.post, RULES["rls"], solver=nengo.solvers.LstsqL2(weights=True))
+    with pytest.raises(nengo.exceptions.BuildError, match="weights=False"):
+        Simulator(net)
+    with nengo.Simulator(net) as theirs, pytest.raises(ValueError, match="broadcast"):
+        theirs.step()
