@@ -20,7 +20,7 @@ from .._core.arrays import (
     namespace,
     on_gpu,
     real_dtype,
-    transposed,
+    to_host,
 )
 from .conversion import as_array, as_floats, working_dtype
 
@@ -108,12 +108,6 @@ def check_factors(L: Any) -> Array:
     return factors
 
 
-def check_lower_factors(L: Any, lower: Any) -> Array:
-    """The factors, transposed if need be so that the lower triangle counts. `Rᵀ` is the factor of A's conjugate."""
-    factors = check_factors(L)
-    return factors if check_flag("lower", lower) else transposed(factors)
-
-
 def fits(shape: Shape, target: Shape) -> bool:
     """Whether `shape` has all of `target`'s axes, each whole or of size 1."""
     return shape == target or (
@@ -174,22 +168,32 @@ def check_decay(value: Any, shape: Shape, dtype: np.dtype[Any]) -> Scalars:
     return fade if fade.ndim else float(fade)
 
 
-def check_mask(value: Any, shape: Shape, xp: Any = np, wait: bool = False) -> Array | None:
-    """The mask as bools of `xp`. It is compared with zero, never cast, so 256 and 1e-60 both mean use.
+def _describe_invalid_mask(entry: float) -> str:
+    if math.isnan(entry):
+        return "mask holds NaN, which is neither skip nor use: replace it with 0 to skip those items"
+    return f"mask holds {entry:.3g}, but only selects: pass it as weight= to scale by it, or pass mask != 0"
 
-    Unless `wait`, NaN on a GPU is left to the kernel, as a 2 among bytes.
+
+def check_mask(value: Any, shape: Shape, xp: Any = np, wait: bool = False) -> Array | None:
+    """The mask as bools of `xp`. It is compared with zero, never cast, so 256 means use.
+
+    NaN is refused, and so is a fraction, which was meant as a weight. Unless `wait`, on a GPU they are left to
+    the kernel, as a 2 among bytes.
     """
     if value is None:
         return None
+    torch = sys.modules.get("torch")
+    if torch and getattr(value, "requires_grad", False) is True and torch.is_grad_enabled():
+        raise TypeError("mask requires grad, but only selects: pass it as weight= to scale by it, or pass mask != 0")
     mask = as_array("mask", value)
     check_per_item("mask", mask, shape)
     if mask.dtype.kind == "f":
-        invalid = namespace(mask).isnan(mask)
+        invalid = ~((mask <= 0) | (mask >= 1))
         if on_gpu(mask) and not wait:
             coded: Array = (mask != 0).astype(np.uint8) + invalid.astype(np.uint8)
             return coded
         if invalid.any():
-            raise ValueError("mask holds NaN, which is neither skip nor use: replace it with 0 to skip those items")
+            raise ValueError(_describe_invalid_mask(to_host(mask)[to_host(invalid)].flat[0]))
     if xp is not np and not on_gpu(mask):
         mask = xp.full((), bool(mask))
     return mask if mask.dtype.kind == "b" else xp.asarray(mask != 0)

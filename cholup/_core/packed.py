@@ -50,6 +50,7 @@ class Packed:
     batch: tuple[int, ...]
     dtype: np.dtype[Any]
     kernels: Any  # the CPU kernels that chose the layout
+    rounding: float = 0.0  # a solve takes a pivot below this share of its row's 1-norm as zero
 
     def joined(self, elements: Array) -> Array:
         """The entries whose parts lie along the last axis."""

@@ -16,7 +16,7 @@ class Status(enum.IntEnum):
     OK = 0
     """Done, or skipped."""
     NOT_POSITIVE_DEFINITE = 1
-    """Removing weight would not leave a positive definite matrix. The item is unchanged."""
+    """Removing weight would not leave a matrix that is positive definite beyond rounding. The item is unchanged."""
     NOT_FINITE = 2
     """A vector or weight holds NaN or infinity. The item is unchanged."""
     SINGULAR = 3
@@ -28,7 +28,7 @@ class Status(enum.IntEnum):
 
 
 _CAUSES = {
-    Status.NOT_POSITIVE_DEFINITE: "the matrix would not be positive definite",
+    Status.NOT_POSITIVE_DEFINITE: "the matrix would not be positive definite, or by no more than rounding",
     Status.NOT_FINITE: "a sample, vector or weight is not finite (NaN, infinity, or too large for the dtype)",
     Status.SINGULAR: (
         "the factor is singular, as it is after too few or collinear samples unless it starts from an init > 0"

@@ -93,7 +93,8 @@ def solve(
     # With many right-hand sides a factor, a thread takes each and reads the factor through the cache.
     solo = status.size >= WARP * items and (dim <= _LARGEST_SOLO or status.size >= _ENOUGH_THREADS)
     teams = plan(factors, status.size, vectors=1, solo=solo)
-    teams.launch("solve", factors, status.size, *inputs, out, forward, backward, squared, status)
+    rounding = factors.rounding if isinstance(factors, Packed) else 0.0
+    teams.launch("solve", factors, status.size, *inputs, out, forward, backward, squared, rounding, status)
     return out, status
 
 

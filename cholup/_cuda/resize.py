@@ -1,11 +1,13 @@
 """Inserting and deleting a variable, by array operations around the launcher's kernels. `result` comes as zeros."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._core.arrays import Array, namespace
 from .._core.jobs import Samples
+from .._core.packed import diagonals
 from .._core.status import Status
 
 
@@ -27,6 +29,16 @@ def _all_finite(array: Array, axes: tuple[int, ...]) -> Array:
     return finite
 
 
+def _has_margin(factors: Array, result: Array, p: int, diagonal: Array) -> Array:
+    """Whether 1 − p·p, the ratio of the determinants over the new diagonal entry, is above its rounding."""
+    xp, old, new = namespace(factors), diagonals(factors), diagonals(result)
+    least = float(np.finfo(result.dtype).eps) * (4 + 2 * math.sqrt(result.shape[-1]))  # as in update.cu
+    with np.errstate(all="ignore"):
+        later = xp.log(xp.abs(new[..., p + 1 :] / old[..., p:])).sum(axis=-1)
+        enough: Array = 2 * (xp.log(new[..., p] / xp.sqrt(diagonal)) + later) > math.log(least)
+    return enough
+
+
 def insert(launcher: Any, factors: Array, result: Array, p: int, column: Array) -> Array:
     xp, batch = namespace(factors), factors.shape[:-2]
     _copy_around(launcher, factors, result, p)
@@ -40,7 +52,8 @@ def insert(launcher: Any, factors: Array, result: Array, p: int, column: Array) 
         below = (column[..., p + 1 :] - (result[..., p + 1 :, :p] @ row[..., None])[..., 0]) / pivot[..., None]
     result[..., p, :p], result[..., p, p], result[..., p + 1 :, p] = row, pivot, below
     removed = launcher.update(result[..., p + 1 :, p + 1 :], Samples(below, -1.0, 1.0, None, batch))
-    status = xp.where((pivot > 0) & (removed == 0), Status.OK.value, Status.NOT_POSITIVE_DEFINITE.value)
+    definite = _has_margin(factors, result, p, column[..., p]) & (removed == 0)
+    status = xp.where(definite, Status.OK.value, Status.NOT_POSITIVE_DEFINITE.value)
     status = xp.where(solved == Status.SINGULAR.value, Status.SINGULAR.value, status)
     status = xp.where(intact & (removed != Status.BAD_FACTOR.value), status, Status.BAD_FACTOR.value)
     return xp.where(_all_finite(column, (-1,)), status, Status.NOT_FINITE.value).astype(np.int8)  # type: ignore[no-any-return]

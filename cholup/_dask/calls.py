@@ -13,6 +13,7 @@ from .._checks.arguments import check_factors, check_mask, check_weight
 from .._checks.conversion import as_array, working_dtype
 from .._checks.samples import check_rows_shape
 from .._core.arrays import FLOAT64, Array, Shape, on_gpu
+from .._factors.triangle import check_lower
 from .._models.covariance import StreamingCovariance
 from .._models.inputs import check_targets
 from .._models.least_squares import RecursiveLeastSquares
@@ -97,6 +98,7 @@ def update_many(L: Any, X: Any, *, weight: Any = 1.0, mask: Any = None) -> Any:
         dtype = check_factors(_stand_in(L, working_dtype(L))).dtype
     else:
         L = check_factors(L)
+        check_lower(L, None, waits=True, has_flag=False)
         dtype = L.dtype
     batch, dim = L.shape[:-2], L.shape[-1]
     X, weight, mask = _check_rows(batch, dim, dtype, X, weight, mask)

@@ -12,6 +12,7 @@ from .._checks.arguments import check_mask
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, transposed
 from .._core.status import FactorError, Status, any_failed, conclude
+from .._factors.triangle import check_lower
 from .._factors.updates import update_many
 from .._models.base import Model
 from .._saving.state import Settings
@@ -60,11 +61,12 @@ class FactorReducer:
     dtype: np.dtype[Any]
 
     def start(self, arrays: dict[str, Array], batch: Shape) -> Part:
+        check_lower(arrays["L"], None, waits=True, has_flag=False)
         return Part(arrays | {"used": np.zeros(batch, bool)}, np.zeros(batch, np.int8))
 
     def summarise(self, batch: Shape, data: list[Array], weight: Any, mask: Any) -> Part:
         (X,), L = data, np.zeros((*batch, self.dim, self.dim), self.dtype)
-        _, status = update_many(L, X, weight=weight, mask=mask, out=L, return_status=True)
+        _, status = update_many(L, X, weight=weight, mask=mask, lower=True, out=L, return_status=True)
         used = np.broadcast_to(True if mask is None else mask, (*batch, X.shape[-2])).any(axis=-1)
         return Part({"L": L, "used": np.asarray(used)}, status)
 
@@ -72,7 +74,7 @@ class FactorReducer:
         status = _either(earlier.status, later.status)
         use = np.asarray(later.arrays["used"] & (status == Status.OK))
         L, merged = update_many(
-            earlier.arrays["L"], transposed(later.arrays["L"]), mask=use[..., None], return_status=True
+            earlier.arrays["L"], transposed(later.arrays["L"]), mask=use[..., None], lower=True, return_status=True
         )
         return Part({"L": L, "used": np.asarray(earlier.arrays["used"] | use)}, _either(status, merged))
 

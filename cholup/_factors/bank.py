@@ -1,6 +1,7 @@
 """Factors that live across calls, in the layout that the kernels like best."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, Literal, Self, overload
 
@@ -12,13 +13,12 @@ from .._checks.arguments import (
     check_device_holds,
     check_dtype,
     check_flag,
-    check_lower_factors,
     check_number,
     check_room,
     check_size,
 )
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
-from .._core.arrays import Array, Shape, conjugated, gram, namespace, transposed
+from .._core.arrays import FLOAT32, FLOAT64, Array, Shape, conjugated, gram, namespace, real_dtype, transposed
 from .._core.packed import Packed
 from .._core.status import Status, conclude
 from .._core.summaries import Layout
@@ -27,6 +27,11 @@ from .._devices import device_name, launcher_for, launcher_named, together
 from .._saving.state import Settings
 from .holder import Holder
 from .solves import log_determinants, multiply, substitute
+from .triangle import check_lower_factors
+
+# What collinear samples leave in a pivot, as a share of its row's 1-norm: 32 and 256 times eps. It grows with the root
+# of their number, and single precision has fewer digits to spare.
+_ROUNDING = {FLOAT32: 2.0**-18, FLOAT64: 2.0**-44}
 
 
 class CholeskyBank(Holder):
@@ -42,7 +47,8 @@ class CholeskyBank(Holder):
     batch : int or tuple of int
         The shape of the batch.
     init : float
-        Every factor starts as ``init·I``, so its matrix as ``init²·I``. Zero is a valid start.
+        Every factor starts as ``init·I``, so its matrix as ``init²·I``. Zero is a valid start, from which the solves
+        and `logdet` take a pivot within the rounding of its row as zero.
     dtype : float32, float64, complex64 or complex128
     device : "cpu" or "cuda"
         A CUDA bank lives on the current device, and takes and returns CuPy arrays.
@@ -77,14 +83,24 @@ class CholeskyBank(Holder):
         self._packed = self._launcher.allocate(dim, batch, dtype)
         if self._init:
             self._packed.set_to_identity(self._init)
+        self._judge_pivots(given=False)
+
+    def _judge_pivots(self, given: bool) -> None:
+        """A tiny pivot is rounding if samples alone made it. One that `init` or the user put there is meant."""
+        rounding = 0.0 if given or self._init else _ROUNDING[real_dtype(self.dtype)]
+        self._packed = dataclasses.replace(self._packed, rounding=rounding)
 
     @classmethod
-    def from_factors(cls, L: ArrayLike, *, lower: bool = True) -> Self:
-        """Make a bank from a copy of the factors `L`, shape (..., d, d). Its `reset` goes back to zero."""
-        factors = check_lower_factors(L, lower)
+    def from_factors(cls, L: ArrayLike, *, lower: bool | None = None) -> Self:
+        """Make a bank from a copy of the factors `L`, shape (..., d, d). Its `reset` goes back to zero.
+
+        `lower` is as in `cholup.update`. The pivots count however small they are, as in the functions.
+        """
+        factors, lower = check_lower_factors(L, lower, False)
         with together(L=factors):
             bank = cls(factors.shape[-1], factors.shape[:-2], dtype=factors.dtype, device=device_name(factors))
             launcher_for(factors).copy(conjugated(factors, not lower), bank._packed)
+        bank._judge_pivots(given=True)
         return bank
 
     @property
@@ -269,7 +285,7 @@ class CholeskyBank(Holder):
             items = check_items(index, self.batch, namespace(self._packed.data))
             chosen = self._launcher.allocate(self.dim, items.shape, self.dtype)
             chosen.set_triangles(self._packed.triangles(items.reshape(-1)))
-        return chosen
+        return dataclasses.replace(chosen, rounding=self._packed.rounding)
 
     @overload
     def solve_vec(
@@ -341,6 +357,8 @@ class CholeskyBank(Holder):
             self._packed.set_to_identity(
                 self._init, check_chosen(mask, index, self.batch, namespace(self._packed.data))
             )
+            if mask is None and index is None:
+                self._judge_pivots(given=False)
 
     def factors(self) -> Array:
         """Return the lower triangular factors in a new array, shape (..., d, d)."""
@@ -365,11 +383,16 @@ class CholeskyBank(Holder):
         return self._packed.data
 
     def _own_settings(self) -> Settings:
-        return {"dim": self.dim, "batch": self.batch, "init": self._init, "dtype": self.dtype.name}
+        settings = {"dim": self.dim, "batch": self.batch, "init": self._init, "dtype": self.dtype.name}
+        return settings if self._init or self._packed.rounding else settings | {"given": True}
+
+    def _check_alike(self, other: Any, name: str, *ignored: str) -> None:
+        super()._check_alike(other, name, "given", *ignored)
 
     def _start(self, settings: Settings, device: str) -> None:
         CholeskyBank.__init__(self, settings["dim"], settings["batch"], dtype=settings["dtype"], device=device)
         self._init = check_number("init", settings["init"], self.dtype)
+        self._judge_pivots(check_flag("given", settings.get("given", False)))
 
     def _assign(self, items: Array | None, source: Self, source_items: Array | None, name: str) -> None:
         self._packed.set_triangles(source._packed.triangles(source_items), items)

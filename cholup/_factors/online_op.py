@@ -1,6 +1,6 @@
 """The entry point for code written against the TensorFlow op `cholesky_update`."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
@@ -13,6 +13,14 @@ from .updates import update
 
 class UpdateOp(Protocol):
     def __call__(self, x: ArrayLike | None = None, mask: ArrayLike | None = None) -> Array: ...
+
+
+def _without_fractions(mask: Any) -> Any:
+    """The op uses an item wherever its mask is not zero, so here 0.5 is no mistake."""
+    if mask is None or (values := as_array("mask", mask)).dtype.kind != "f":
+        return mask
+    with together(mask=values):
+        return namespace(values).where(values > 0, 1.0, values)
 
 
 def cholesky_update(
@@ -52,7 +60,7 @@ def cholesky_update(
     check_flag("trainable", trainable)
     with together(x=x, mask=mask):
         xp = namespace(x)
-        check_mask(mask, (batch,), xp)
+        check_mask(_without_fractions(mask), (batch,), xp)
         L: Array = xp.zeros((batch, dim, dim), FLOAT32)
         L.reshape(batch, dim * dim)[:, :: dim + 1] = check_number("init", init, FLOAT32)
     bound_x, bound_mask = x, mask
@@ -60,6 +68,7 @@ def cholesky_update(
     def update_op(x: ArrayLike | None = None, mask: ArrayLike | None = None) -> Array:
         if x is not None and (given := as_array("x", x).shape) not in (shape, (1, dim)):
             raise ValueError(f"x has shape {given}, but must have shape {shape}, one vector for each factor")
-        return update(L, bound_x if x is None else x, mask=bound_mask if mask is None else mask, out=L)
+        use = _without_fractions(bound_mask if mask is None else mask)
+        return update(L, bound_x if x is None else x, mask=use, lower=True, out=L)
 
     return L, update_op

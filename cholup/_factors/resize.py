@@ -5,12 +5,13 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks.arguments import check_flag, check_integer, check_lower_factors, fits
+from .._checks.arguments import check_flag, check_integer, fits
 from .._checks.conversion import as_floats
 from .._checks.output import zeros_like_factors
 from .._core.arrays import Array, conjugated, namespace, on_gpu, transposed
 from .._core.status import any_failed, conclude
 from .._devices import launcher_for, together
+from .triangle import check_lower_factors
 
 
 def _check_position(position: Any, size: int) -> int:
@@ -32,17 +33,19 @@ def _conclude(result: Array, status: Array, lower: bool, return_status: bool | N
 
 @overload
 def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = ..., return_status: Literal[False] = ...
+    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...
 ) -> Array: ...
 @overload
 def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = ..., return_status: Literal[True]
+    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
 ) -> tuple[Array, Array]: ...
 @overload
 def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = ..., return_status: bool
+    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: bool
 ) -> Array | tuple[Array, Array]: ...
-def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True, return_status: bool = False) -> Any:
+def insert(
+    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = None, return_status: bool = False
+) -> Any:
     """Return the factors of ``A = L Lᵀ`` with one more row and column, in O(d²) each.
 
     Parameters
@@ -52,15 +55,15 @@ def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True
         Where the new variable stands in the result. -1 is the last place, as is `d`.
     column : array_like, shape (..., d+1)
         The new column of `A`, with its diagonal entry at `position`. That entry's imaginary part is ignored.
-    lower : bool
-        False if `L` and the result are upper triangular.
+    lower : bool, optional
+        False if `L` and the result are upper triangular. The default is that of `update`.
     return_status : bool
         Return each item's `Status` as well, instead of raising if some failed.
 
     Returns
     -------
     ndarray, shape (..., d+1, d+1)
-        NaN for an item that failed: the larger matrix has to be positive definite.
+        NaN for an item that failed: the larger matrix has to be positive definite, by more than rounding.
 
     Examples
     --------
@@ -70,7 +73,8 @@ def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True
            [1., 3.]])
     """
     with together(L=L, column=column):
-        factors, return_status = check_lower_factors(L, lower), check_flag("return_status", return_status)
+        return_status = check_flag("return_status", return_status)
+        factors, lower = check_lower_factors(L, lower, not return_status)
         batch, size = factors.shape[:-2], factors.shape[-1] + 1
         p, new = _check_position(position, size), as_floats("column", column, factors.dtype)
         if new.shape[-1:] != (size,) or not fits(new.shape[:-1], batch):
@@ -82,7 +86,7 @@ def insert(L: ArrayLike, position: int, column: ArrayLike, *, lower: bool = True
         return _conclude(result, status, lower, return_status)
 
 
-def delete(L: ArrayLike, position: int, *, lower: bool = True) -> Array:
+def delete(L: ArrayLike, position: int, *, lower: bool | None = None) -> Array:
     """Return the factors of ``A = L Lᵀ`` without the row and column at `position`, shape (..., d-1, d-1).
 
     A negative `position` counts from the end. Singular factors are welcome.
@@ -99,7 +103,7 @@ def delete(L: ArrayLike, position: int, *, lower: bool = True) -> Array:
     array([[5.]])
     """
     with together(L=L):
-        factors = check_lower_factors(L, lower)
+        factors, lower = check_lower_factors(L, lower, True)
         p = _check_position(position, factors.shape[-1])
         result = zeros_like_factors(factors, factors.shape[-1] - 1)
         deleted: Array = _conclude(result, launcher_for(factors).delete(factors, result, p), lower, None)

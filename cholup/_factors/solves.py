@@ -5,11 +5,12 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks.arguments import check_factors, check_flag, check_lower_factors, check_vectors
+from .._checks.arguments import check_factors, check_flag, check_vectors
 from .._core.arrays import Array, conjugated, namespace
 from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
-from .._core.status import conclude
+from .._core.status import Status, conclude
 from .._devices import launcher_for, together
+from .triangle import check_lower_factors
 
 
 def substitute(
@@ -52,18 +53,28 @@ def log_determinants(factors: Factors) -> Array:
         pivots = diagonals(factors)
         # A complex pivot's modulus can overflow, though its parts do not.
         total: Array = 2 * (xp.log(pivots).real if pivots.dtype.kind == "c" else xp.log(xp.abs(pivots))).sum(axis=-1)
+        if isinstance(factors, Packed) and factors.rounding:  # a solve with nothing to do still judges the pivots
+            zero = xp.zeros((1,) * len(factors.batch) + (factors.dim,), factors.dtype)
+            _, status = launcher_for(factors).solve(
+                factors, zero, factors.batch, forward=False, backward=False, squared=True
+            )
+            total = total + xp.log((status != Status.SINGULAR.value).astype(total.dtype))
     return total
 
 
 @overload
-def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+def solve_vec(
+    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...
+) -> Array: ...
 @overload
 def solve_vec(
-    L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: Literal[True]
+    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
 ) -> tuple[Array, Array]: ...
 @overload
-def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
-def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = True, return_status: bool = False) -> Any:
+def solve_vec(
+    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: bool
+) -> Array | tuple[Array, Array]: ...
+def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool | None = None, return_status: bool = False) -> Any:
     """Return ``A⁻¹ b``, where ``A = L Lᵀ``.
 
     Parameters
@@ -71,8 +82,8 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = True, return_status: 
     L : array_like, shape (..., d, d)
     b : array_like, shape (..., d)
         Always a stack of vectors. Its batch axes broadcast with `L`'s, so many right-hand sides are (m, ..., d).
-    lower : bool
-        False if `L` is upper triangular, with ``A = Lᵀ L``.
+    lower : bool, optional
+        False if `L` is upper triangular, with ``A = Lᵀ L``. The default is that of `update`.
     return_status : bool
         Return each vector's `Status` as well, instead of raising if some failed.
 
@@ -88,23 +99,24 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool = True, return_status: 
     array([[1., 0.],
            [0., 1.]])
     """
-    return substitute(check_lower_factors(L, lower), "b", b, return_status, backward=True, lower=lower)
+    factors, lower = check_lower_factors(L, lower, return_status is False)
+    return substitute(factors, "b", b, return_status, backward=True, lower=lower)
 
 
 @overload
 def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: Literal[False] = ...
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: Literal[False] = ...
 ) -> Array: ...
 @overload
 def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: Literal[True]
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: Literal[True]
 ) -> tuple[Array, Array]: ...
 @overload
 def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool = ..., return_status: bool
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: bool
 ) -> Array | tuple[Array, Array]: ...
 def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = False, lower: bool = True, return_status: bool = False
+    L: ArrayLike, x: ArrayLike, *, adjoint: bool = False, lower: bool | None = None, return_status: bool = False
 ) -> Any:
     """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`. The other arguments are those of `solve_vec`.
 
@@ -117,18 +129,21 @@ def whiten(
     array([2., 1.])
     """
     adjoint = check_flag("adjoint", adjoint)
-    return substitute(
-        check_lower_factors(L, lower), "x", x, return_status, forward=not adjoint, backward=adjoint, lower=lower
-    )
+    factors, lower = check_lower_factors(L, lower, return_status is False)
+    return substitute(factors, "x", x, return_status, forward=not adjoint, backward=adjoint, lower=lower)
 
 
 @overload
-def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: Literal[False] = ...) -> Array: ...
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...) -> Array: ...
 @overload
-def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: Literal[True]) -> tuple[Array, Array]: ...
+def inv_quad(
+    L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
+) -> tuple[Array, Array]: ...
 @overload
-def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = ..., return_status: bool) -> Array | tuple[Array, Array]: ...
-def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = True, return_status: bool = False) -> Any:
+def inv_quad(
+    L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: bool
+) -> Array | tuple[Array, Array]: ...
+def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool | None = None, return_status: bool = False) -> Any:
     """Return ``xᵀ A⁻¹ x``, shape (...), where ``A = L Lᵀ``. The arguments are those of `solve_vec`.
 
     Examples
@@ -137,10 +152,11 @@ def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool = True, return_status: b
     >>> float(cholup.inv_quad([[2.0, 0.0], [1.0, 1.0]], [4.0, 3.0]))
     5.0
     """
-    return substitute(check_lower_factors(L, lower), "x", x, return_status, squared=True, lower=lower)
+    factors, lower = check_lower_factors(L, lower, return_status is False)
+    return substitute(factors, "x", x, return_status, squared=True, lower=lower)
 
 
-def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool = True) -> Array:
+def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool | None = None) -> Array:
     """Return ``L z``, or ``Lᵀ z`` if `adjoint`: the inverse of `whiten`, whose other arguments it has.
 
     It turns standard normal vectors into draws with covariance `A`. `L` may be singular. A vector that meets NaN or
@@ -152,7 +168,8 @@ def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool = Tr
     >>> cholup.color([[2.0, 0.0], [1.0, 1.0]], [2.0, 1.0])
     array([4., 3.])
     """
-    return multiply(check_lower_factors(L, lower), z, adjoint, lower)
+    factors, lower = check_lower_factors(L, lower, False)
+    return multiply(factors, z, adjoint, lower)
 
 
 def logdet(L: ArrayLike) -> Array:

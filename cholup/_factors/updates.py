@@ -12,6 +12,7 @@ from .._core.arrays import Array, conjugated, transposed
 from .._core.status import conclude
 from .._cpu.launcher import try_update
 from .._devices import launcher_for, together
+from .triangle import check_lower
 
 
 def _apply(
@@ -24,7 +25,8 @@ def _apply(
     noun: str = "item",
 ) -> Any:
     """Run an in-place kernel on `out`, or on new memory, once that holds the factors."""
-    lower, return_status = check_flag("lower", lower), check_flag("return_status", return_status)
+    return_status = check_flag("return_status", return_status)
+    lower = check_lower(factors, lower, not return_status)
     if out is None:
         out = target = zeros_like_factors(factors)
         in_place = False
@@ -68,17 +70,18 @@ def _rank_one(
 @overload
 def update(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ...,
+    return_status: Literal[False] = ...,
 ) -> Array: ...  # fmt: skip
 @overload
 def update(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
 ) -> tuple[Array, Array]: ...  # fmt: skip
 @overload
 def update(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: bool,
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: bool,
 ) -> Array | tuple[Array, Array]: ...  # fmt: skip
 def update(
     L: ArrayLike,
@@ -88,7 +91,7 @@ def update(
     decay: ArrayLike = 1.0,
     mask: ArrayLike | None = None,
     index: ArrayLike | None = None,
-    lower: bool = True,
+    lower: bool | None = None,
     out: Array | None = None,
     return_status: bool = False,
 ) -> Any:
@@ -106,12 +109,13 @@ def update(
     decay : scalar or array_like, shape (...)
         Positive and finite.
     mask : scalar or array_like, shape (...), optional
-        Where it is zero the item is skipped and keeps its bits.
+        Where it is zero the item is skipped and keeps its bits. Fractions are refused: they belong in `weight`.
     index : int or array_like of int, shape (n,), optional
         The factor that each sample goes to, in a batch with one axis. Repeats accumulate in order. `weight`,
         `decay`, `mask` and the status are then per sample.
-    lower : bool
-        False if `L` is upper triangular, with ``A = Lᵀ L``.
+    lower : bool, optional
+        False if `L` is upper triangular, with ``A = Lᵀ L``. By default it is lower, and is refused if it looks like an
+        upper factor or like `A` itself. True skips that look.
     out : ndarray, optional
         Where to put the result. ``out=L`` works in place, in any memory order.
     return_status : bool
@@ -142,17 +146,18 @@ def update(
 @overload
 def downdate(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ...,
+    return_status: Literal[False] = ...,
 ) -> Array: ...  # fmt: skip
 @overload
 def downdate(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
 ) -> tuple[Array, Array]: ...  # fmt: skip
 @overload
 def downdate(
     L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool = ..., out: Array | None = ..., return_status: bool,
+    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: bool,
 ) -> Array | tuple[Array, Array]: ...  # fmt: skip
 def downdate(
     L: ArrayLike,
@@ -161,14 +166,14 @@ def downdate(
     weight: ArrayLike = 1.0,
     mask: ArrayLike | None = None,
     index: ArrayLike | None = None,
-    lower: bool = True,
+    lower: bool | None = None,
     out: Array | None = None,
     return_status: bool = False,
 ) -> Any:
     """Return the Cholesky factors of ``A − weight·x xᵀ``, where ``A = L Lᵀ``.
 
-    The arguments and results are those of `update`. An item that would not stay positive definite keeps its bits and
-    has the status ``NOT_POSITIVE_DEFINITE``.
+    The arguments and results are those of `update`. An item that would not stay positive definite, by more than
+    rounding, keeps its bits and has the status ``NOT_POSITIVE_DEFINITE``.
 
     Examples
     --------
@@ -183,17 +188,18 @@ def downdate(
 @overload
 def update_many(
     L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool = ..., out: Array | None = ..., return_status: Literal[False] = ...,
+    lower: bool | None = ..., out: Array | None = ...,
+    return_status: Literal[False] = ...,
 ) -> Array: ...  # fmt: skip
 @overload
 def update_many(
     L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool = ..., out: Array | None = ..., return_status: Literal[True],
+    lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
 ) -> tuple[Array, Array]: ...  # fmt: skip
 @overload
 def update_many(
     L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool = ..., out: Array | None = ..., return_status: bool,
+    lower: bool | None = ..., out: Array | None = ..., return_status: bool,
 ) -> Array | tuple[Array, Array]: ...  # fmt: skip
 def update_many(
     L: ArrayLike,
@@ -202,7 +208,7 @@ def update_many(
     weight: ArrayLike = 1.0,
     decay: ArrayLike = 1.0,
     mask: ArrayLike | None = None,
-    lower: bool = True,
+    lower: bool | None = None,
     out: Array | None = None,
     return_status: bool = False,
 ) -> Any:

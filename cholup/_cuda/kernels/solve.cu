@@ -1,6 +1,14 @@
 // Solves. A position is a right-hand side; `item_of` names its factor if they differ. A failed one gets NaN.
 
-DEVICE Status solve_one(const Factor &f, const Vector &x, const Line &b, bool forward, bool backward) {
+// Whether pivot i is below that share of its row's 1-norm. An infinite row makes a broken factor, not a singular one.
+DEVICE bool is_lost(const Factor &f, int i, real share) {
+    real rounding = 0;
+#pragma unroll 1
+    for (int k = 0; k <= i; k++) rounding = fma(fabs(f(i, k)), share, rounding);
+    return fabs(f(i, i)) < watch(rounding, rounding);
+}
+
+DEVICE Status solve_one(const Factor &f, const Vector &x, const Line &b, bool forward, bool backward, real rounding) {
     real probe = 0, pivots = 0;
     bool singular = false;
     team::sync();
@@ -11,6 +19,8 @@ DEVICE Status solve_one(const Factor &f, const Vector &x, const Line &b, bool fo
             pivots = watch(pivots, pivot);  // an infinite pivot would only give zeros
             singular |= pivot == 0;
         });
+    if (rounding != 0)
+        for (int i = team::rank(); i < f.dim; i += team::size()) singular |= is_lost(f, i, rounding);
     if (team::any(probe != 0)) return NOT_FINITE;
     if (team::any(singular)) return SINGULAR;
     if (forward) substitute(f, x, false);
@@ -20,7 +30,7 @@ DEVICE Status solve_one(const Factor &f, const Vector &x, const Line &b, bool fo
 }
 
 KERNEL solve(STACK(factors), ARRAY(item_of), ARRAY(b), real *out, int forward, int backward, int squared,
-             signed char *status, i64 count, i64 dim, real *scratch, i64 scratch_size, int stage) {
+             real rounding, signed char *status, i64 count, i64 dim, real *scratch, i64 scratch_size, int stage) {
     READ_STACK(factors); READ_ARRAY(item_of); READ_ARRAY(b);
     const Vector own = team::memory(scratch, scratch_size);
     const bool staged = team::stages(stage);
@@ -28,7 +38,7 @@ KERNEL solve(STACK(factors), ARRAY(item_of), ARRAY(b), real *out, int forward, i
         const Factor stored = factors[item_of.data ? *(const i64 *)item_of.start(position) : position];
         const Factor f = staged ? (own + dim).as_factor(dim) : stored;
         if (staged) transfer(stored, f, true);
-        Status outcome = solve_one(f, own, b.line(position), forward, backward);
+        Status outcome = solve_one(f, own, b.line(position), forward, backward, rounding);
         if (squared) {
             const real sum = outcome == OK ? sum_of_squares(own, dim) : 0;
             if (!isfinite(sum)) outcome = BAD_FACTOR;

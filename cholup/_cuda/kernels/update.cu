@@ -46,14 +46,20 @@ template <int ROWS> DEVICE Status add(const Factor &f, const Vector &x, real fad
     return team::any(probe != 0) ? BAD_FACTOR : OK;
 }
 
+// The rounding of a downdate's 1 − |p|², at which it has no digit left.
+DEVICE real least_margin(int dim) {
+    return (real)(sizeof(real) == 4 ? 1.1920928955078125e-7 : 2.220446049250313e-16) * (4 + 2 * sqrt((real)dim));
+}
+
 // A ← fade²·A − x xᵀ. With L p = x, rotating (sqrt(1 − |p|²), p) into (1, 0), last entry first, takes (0, L) to
-// (x, the new L). Failure is known before anything is written.
-DEVICE Status subtract(const Factor &f, const Vector &x, real fade) {
+// (x, the new L). Failure is known before anything is written. `margins` is multiplied by 1 − |p|².
+DEVICE Status subtract(const Factor &f, const Vector &x, real fade, real &margins) {
     for (int i = team::rank(); i < f.dim; i += team::size()) x[i] /= fade;
     team::sync();
     substitute(f, x, false);
     real squares = 1 - sum_of_squares(x, f.dim), probe = 0;
-    if (!(squares > 0)) return is_finite(f) ? NOT_POSITIVE_DEFINITE : BAD_FACTOR;
+    if (!(squares > least_margin(f.dim))) return is_finite(f) ? NOT_POSITIVE_DEFINITE : BAD_FACTOR;
+    margins *= squares;
     real length = sqrt(squares);
     for (int k = f.dim - 1; k >= 0; k--) {
         const real p = x[k], sign = f(k, k) < 0 ? -1 : 1, shorter = length;
@@ -110,7 +116,8 @@ KERNEL update(STACK(factors), ARRAY(x), SCALARS(weight), SCALARS(fade), ARRAY(ma
             } else if (use) {
                 if (staged && !loaded) transfer(stored, f, true);
                 loaded = staged;
-                outcome = w < 0 ? subtract(f, own, g) : add<1>(f, own, g);
+                real margins = 1;
+                outcome = w < 0 ? subtract(f, own, g, margins) : add<1>(f, own, g);
             }
             if (outcome != OK && team::rank() == 0) status[sample] = outcome;
         } while (items && item >= 0 && ++position < count && items[position] == item);
@@ -157,14 +164,24 @@ DEVICE Status fold(const Factor &f, const Vector &x, const Rows &rows, i64 item,
         outcome = add<SWEEP_ROWS>(f, x, fade);
         fade = 1;
     }
+    real margins = 1, trace = 1;
     for (i64 r = 0; r < rows.count && outcome == OK; r++) {
         if (use_of(rows.mask, item, r) && rows.weight.at(item, r) < 0) {
             load_sample(x, rows.X, item, r, rows.weight.at(item, r), f.dim);
-            outcome = subtract(f, x, fade);
+            outcome = subtract(f, x, fade, margins);
             fade = 1;
         }
     }
-    return outcome;
+    if (outcome != OK || margins > least_margin(f.dim)) return outcome;
+    // The rows together may have left no margin. Σ |L⁻¹ x|² is then about its reciprocal.
+    for (i64 r = 0; r < rows.count; r++) {
+        if (use_of(rows.mask, item, r) && rows.weight.at(item, r) < 0) {
+            load_sample(x, rows.X, item, r, rows.weight.at(item, r), f.dim);
+            substitute(f, x, false);
+            trace += sum_of_squares(x, f.dim);
+        }
+    }
+    return trace * least_margin(f.dim) < 1 ? OK : NOT_POSITIVE_DEFINITE;
 }
 
 // An item that removes weight is always worked on as a copy: in the team's own memory if `staged`, else in `spare`.

@@ -1,9 +1,11 @@
-"""``mask``: zero skips an item, which keeps its bits; anything else uses it."""
+"""``mask``: zero skips an item, which keeps its bits; anything else but a fraction uses it."""
 
 import numpy as np
 import pytest
 from support import builders, reference
 from support.checks import assert_factor, assert_same_bits, assert_status
+
+from cholup import Status, cholesky_update
 
 MASK_DTYPES = ["bool", *(f"{kind}{size}" for kind in "iu" for size in "1248"), "float16", "float32", "float64"]
 
@@ -14,7 +16,7 @@ def awkward_nonzeros(dtype):
         return [True]
     if dtype.kind == "f":
         info = np.finfo(dtype)
-        return [1, -1, 0.5, 256, info.tiny, info.max, np.inf, -np.inf]
+        return [1, -1, 1.5, 256, -info.tiny, info.max, np.inf, -np.inf]
     info = np.iinfo(dtype)
     return [1, 2, info.max, info.max // 2 + 1, info.min or 1]
 
@@ -33,12 +35,33 @@ def test_every_mask_dtype(hold, rng, mask_dtype):
     assert_same_bits(held.factors()[~used], L[~used])
 
 
-@pytest.mark.parametrize(("mask", "used"), [(True, True), (False, False), (0, False), (256, True), (1e-300, True)])
+@pytest.mark.parametrize(("mask", "used"), [(True, True), (False, False), (0, False), (256, True), (-1e-300, True)])
 def test_scalar_mask(hold, rng, mask, used):
     L, x = builders.problem(rng, 19, 4, np.float32)
     held = hold(L)
     held.update(x, mask=mask)
     assert_factor(held.factors(), reference.updated(L, x, mask=used))
+
+
+@pytest.mark.parametrize("name", ["update", "downdate", "update_many"])
+@pytest.mark.parametrize("fraction", [0.99, 1e-300])
+def test_a_fraction_is_refused_as_a_weight(hold, backend, rng, name, fraction):
+    L, x = builders.problem(rng, 2, 3)
+    held, mask = hold(L), np.array([0.0, fraction])
+    x, mask = (x[:, None], mask[:, None]) if name == "update_many" else (x, mask)
+    if backend.device == "cuda":
+        assert_status(held.call(name, x, mask=mask, return_status=True), [0, Status.INVALID_ARGUMENT])
+    else:
+        with pytest.raises(ValueError, match=r"weight=.*mask != 0"):
+            held.call(name, x, mask=mask)
+    with pytest.raises(ValueError, match="weight="):
+        held.call(name, x, mask=fraction)
+    assert_same_bits(held.factors(), L)
+
+
+def test_the_tensorflow_op_takes_a_fraction_as_use(backend):
+    _, update_op = cholesky_update(backend.array(np.full((3, 1), 4.0)), backend.array([0.5, 0, 1e-60]), init=3.0)
+    assert np.allclose(backend.host(update_op()).ravel(), [5, 3, 5])
 
 
 def test_densities_from_none_to_all(hold, dtype, rng):

@@ -6,6 +6,10 @@
 #     l' = (l − u·x) / c  and  x' = x − u·(l' + u·x / (1 + c))  when removing.
 # Removing solves the first equation of the orthogonal reflection that would add the rows back, and keeps its second:
 # the mixed form, which is stable where the pure hyperbolic one is not. u·x is uᴴ x, and the pivot is real.
+#
+# With L P = Xᵀ, a removal's margin, 1 − |p|² for one row, is the least eigenvalue of I − Pᴴ P. The product of the c² is
+# that matrix's determinant, a lower bound that clears most items. For the rest, Σ |L'⁻¹ x|² over the rows is the trace
+# of (I − Pᴴ P)⁻¹ − I, which is about 1 / margin when that is large.
 
 cdef struct Reflection:
     vec keep  # c, or 1 / c when removing

@@ -135,6 +135,7 @@ cdef inline bint rows_first(const Factor* f) noexcept nogil:
 cdef struct Stack:
     Factor first
     bint interleaved
+    real rounding  # a solve takes a pivot below this share of its row's 1-norm as zero
     Batch batch
     Axes axes  # from item to item, or from group to group if interleaved
 
@@ -150,7 +151,7 @@ cdef int read_stack(Stack* stack, object factors) except -1:
         read_axes(&stack.axes, array, 0, ndim, stack.batch.shape)
         stack.first.dim, stack.first.shrink = cnp.PyArray_DIM(array, ndim), 0
         stack.first.down, stack.first.across = cnp.PyArray_STRIDE(array, ndim), cnp.PyArray_STRIDE(array, ndim + 1)
-        stack.interleaved = False
+        stack.interleaved, stack.rounding = False, 0
     else:
         array, shape = factors.data, factors.batch
         stack.batch.ndim, stack.batch.size = len(shape), 1
@@ -161,7 +162,7 @@ cdef int read_stack(Stack* stack, object factors) except -1:
         stack.first.down = stack.first.shrink = cnp.PyArray_DIM(array, 2) * SCALAR_BYTES
         stack.first.across = stack.first.dim * stack.first.down
         stack.axes.count, stack.axes.stride[0] = 1, cnp.PyArray_STRIDE(array, 0)
-        stack.interleaved = cnp.PyArray_DIM(array, 2) > 1
+        stack.interleaved, stack.rounding = cnp.PyArray_DIM(array, 2) > 1, factors.rounding
     stack.first.data, stack.first.ahead = cnp.PyArray_BYTES(array), 0
     return 0
 
@@ -170,7 +171,7 @@ cdef inline void dense_stack(Stack* stack, void* data, Py_ssize_t count, Py_ssiz
     # An array (count, dim, dim) in C order.
     stack.first = Factor(<char*> data, dim, dim * SCALAR_BYTES, SCALAR_BYTES, 0, 0)
     stack.interleaved, stack.batch.ndim, stack.batch.size, stack.batch.shape[0] = False, 1, count, count
-    stack.axes.count, stack.axes.stride[0] = 1, dim * dim * SCALAR_BYTES
+    stack.axes.count, stack.axes.stride[0], stack.rounding = 1, dim * dim * SCALAR_BYTES, 0
 
 
 cdef inline void dense_operand(Operand* operand, void* data, Py_ssize_t rows, Py_ssize_t length,

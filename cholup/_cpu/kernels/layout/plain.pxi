@@ -1,6 +1,9 @@
 # Recognises ordinary arguments. A small call is all overhead, so the `try_` entry points take these straight to the
 # kernel. Nothing is refused here: whatever is not recognised takes the checked path.
 
+include "mistakes.pxi"
+
+
 cdef inline int real_type() noexcept:
     return cnp.NPY_FLOAT64 if REAL_BYTES == 8 else cnp.NPY_FLOAT32
 
@@ -39,11 +42,13 @@ cdef bint is_plain_input(object value, int type_number, const Batch* batch, int 
 cdef bint recognise(Stack* stack, factors, storage, x, int own_axes, decay, lower) except -1:
     # A complex upper factor is not the transpose of the lower one.
     if not (type(decay) is float and 1e-75 < <double> decay < 1e75
-            and (lower is True or (lower is False and not IS_COMPLEX))
+            and (lower is None or lower is True or (lower is False and not IS_COMPLEX))
             and (storage is not factors or is_plain_factors(factors))):
         return False
     read_stack(stack, factors)
-    if not lower:
+    if lower is None and mistakes_in(stack):
+        return False
+    if lower is False:
         stack.first.down, stack.first.across = stack.first.across, stack.first.down
     return (is_plain_input(x, scalar_type(), &stack.batch, own_axes, storage)
             and cnp.PyArray_DIM(<cnp.ndarray> x, stack.batch.ndim + own_axes - 1) == stack.first.dim)

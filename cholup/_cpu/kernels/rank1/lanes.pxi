@@ -119,7 +119,7 @@ cdef unsigned remove_lanes(num* triangle, const num* x, num* p, Py_ssize_t dim, 
     forward_lanes(triangle, p, dim, ahead)
     for k in range(dim):
         squares = subtract_square(p[k], squares)
-    lanes &= bits_of(has_margin(squares))
+    lanes &= bits_of(has_margin(squares, dim))
     removing = mask_of(lanes)
     squares = choose(removing, squares, splat(1))
     length = root(squares)

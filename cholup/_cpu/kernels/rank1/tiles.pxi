@@ -182,7 +182,7 @@ cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
         turns.x[block] = divided(turns.x[block], fade)
     forward_tiles(f, turns.x)
     squares = splat(1 - lane_sum(squares_by_lane(turns.x, blocks)))
-    if not bits_of(has_margin(squares)):
+    if not bits_of(has_margin(squares, f.dim)):
         return False
     length = root(squares)
     memset(turns.rotations + 4 * f.dim, 0, 4 * (blocks * LANES - f.dim) * SCALAR_BYTES)

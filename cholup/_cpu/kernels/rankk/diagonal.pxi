@@ -92,6 +92,8 @@ cdef inline num reflect_diagonal(Sweep* sweep, Finder* finder, num dots, bint re
         pivot = reflect(&reflection, a, squares, removing)
     if rarely(not reflection.definite):
         sweep.definite = False
+    if removing:
+        sweep.growth *= lane(reflection.keep, 0)
     dots = scaled(dots, reflection.inverse)
     loss = reflect_entry(reflection.keep, reflection.share, &entry, dots, removing)
     loss = choose_num(mask_of((2 << r) - 1), zeros(), scaled(loss, reflection.inverse))

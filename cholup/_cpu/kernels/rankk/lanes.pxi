@@ -15,7 +15,7 @@ cdef inline num dot_product(const num* u, const num* x, int rows) noexcept nogil
 
 
 cdef inline unsigned reflect_lanes(num* column, num* X, Py_ssize_t height, int rows, unsigned lanes,
-                                   bint removing) noexcept nogil:
+                                   bint removing, vec* growth) noexcept nogil:
     # Folds `rows` samples into one column, from its pivot down. X[i·FOLDED_ROWS + m] is sample m's entry beside
     # column[i]. Returns the lanes that do not stay positive definite.
     cdef num u[FOLDED_ROWS]
@@ -36,6 +36,8 @@ cdef inline unsigned reflect_lanes(num* column, num* X, Py_ssize_t height, int r
     else:
         pivot = reflect(&reflection, a, squares, removing)
     replace_num(column, live, as_num(pivot), column[0])
+    if removing:
+        growth[0] = choose(live, growth[0] * reflection.keep, growth[0])
     for m in range(rows):
         u[m] = scaled(u[m], reflection.inverse)
     for i in range(1, height):
@@ -59,6 +61,7 @@ cdef struct Feed:
     char* upcoming_stop
     unsigned failed  # to stay positive definite, or by a weight that is not finite
     unsigned negative
+    vec growth  # the product of the removals' 1 / c
 
 
 cdef inline unsigned row_in_use(const ManyJob* job, const Feed* feed, Py_ssize_t row) noexcept nogil:
@@ -116,9 +119,9 @@ cdef inline void sweep_lanes(Feed* feed, num* column, num* X, Py_ssize_t dim, in
             for line in range(ceil_div(share, CACHE_LINE)):
                 prefetch_far(upcoming + line * CACHE_LINE)
             upcoming += share
-        failed |= reflect_lanes(column, X, height, rows, lanes, removing)
+        failed |= reflect_lanes(column, X, height, rows, lanes, removing, &feed.growth)
         if second_rows:
-            failed |= reflect_lanes(column, second, height, second_rows, second_lanes, removing)
+            failed |= reflect_lanes(column, second, height, second_rows, second_lanes, removing, &feed.growth)
         column, X, second = column + height, X + FOLDED_ROWS, second + FOLDED_ROWS
     feed.upcoming, feed.failed, feed.live = upcoming, feed.failed | failed, feed.live & ~failed
 
@@ -152,6 +155,22 @@ cdef inline void fold_lanes(const ManyJob* job, Feed* feed, num* triangle, num* 
             sweep_lanes(feed, triangle, X, dim, FOLDED_ROWS // 2, lanes, 0, 0, removing)
         else:
             sweep_lanes(feed, triangle, X, dim, 2, lanes, 0, 0, removing)
+
+
+cdef void fail_without_margin(const ManyJob* job, Feed* feed, const num* triangle, num* X) noexcept nogil:
+    # After the removals.
+    cdef Py_ssize_t i, row, dim = job.stack.first.dim
+    cdef unsigned doubtful = feed.live & ~bits_of(has_margin(splat(1) / (feed.growth * feed.growth), dim))
+    cdef num* p = X + FOLDED_ROWS * dim
+    cdef vec trace = splat(1)
+    for row in range(job.rows if doubtful else 0):
+        if load_samples(job, feed, X, row, 1, True) & doubtful:
+            for i in range(dim):
+                p[i] = X[i * FOLDED_ROWS]
+            forward_lanes(triangle, p, dim, 0)
+            trace = trace + squares_by_lane(p, dim)
+    feed.failed |= doubtful & ~bits_of(has_margin(splat(1) / trace, dim))
+    feed.live &= ~feed.failed
 
 
 cdef void begin_feed(const ManyJob* job, const Group* group, Feed* feed) noexcept nogil:
@@ -211,8 +230,11 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         broken = feed.live & nonfinite_lanes(work, size) if take_suspicion() or feed.negative else 0
         feed.live &= ~broken
         if feed.negative:
+            feed.growth = splat(1)
             fold_lanes(job, &feed, work, X, True)
             broken |= feed.live & nonfinite_lanes(work, size) if take_suspicion() else 0
+            feed.live &= ~broken
+            fail_without_margin(job, &feed, work, X)
         if rarely(feed.failed | broken):
             explain_failures(job, &group, &feed, broken)
         for i in range(size):

@@ -16,6 +16,7 @@ cdef struct Sweep:
     Py_ssize_t rows
     Py_ssize_t ahead  # the bytes to the next factor, if that is to be prefetched
     real fade
+    real growth  # the product of the removals' 1 / c
     bint removing
     bint rescaled  # whether any `upright` so far is not 1
     bint definite
@@ -34,10 +35,15 @@ cdef inline Py_ssize_t sweep_pitch(const ManyJob* job) noexcept nogil:
     return UNROLL * ceil_div(min(job.rows, <Py_ssize_t> SWEEP_ROWS), UNROLL) + 1
 
 
+cdef inline Py_ssize_t sides_bytes(const ManyJob* job) noexcept nogil:
+    # The scratch of `kept_margin`, which comes first.
+    return job.stack.first.dim * SIDE_VECTORS * NUM_BYTES if job.may_remove else 0
+
+
 cdef inline Py_ssize_t many_tiles_scratch(const ManyJob* job) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
     return (blocks_in(dim) * (sweep_pitch(job) + 1) * NUM_BYTES + dim * <Py_ssize_t> sizeof(StoredReflection)
-            + (triangular(dim) * SCALAR_BYTES if job.may_remove else 0))
+            + (triangular(dim) * SCALAR_BYTES if job.may_remove else 0) + sides_bytes(job))
 
 
 cdef inline Py_ssize_t next_cut(Py_ssize_t block, Py_ssize_t stop, Py_ssize_t width) noexcept nogil:
@@ -135,6 +141,29 @@ cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint re
     return True
 
 
+cdef bint kept_margin(const ManyJob* job, const Rows* rows, const Sweep* sweep, num* sides) noexcept nogil:
+    # After the removals. It solves for their rows, a lane each.
+    cdef real weight, amplitude, trace = 1, least = least_margin(sweep.f.dim)
+    cdef Py_ssize_t i, count, row = 0, dim = sweep.f.dim
+    if sweep.growth * sweep.growth * least < 1:
+        return True
+    while row < job.rows:
+        memset(sides, 0, dim * SIDE_VECTORS * NUM_BYTES)
+        count = 0
+        while row < job.rows and count < SIDE_VECTORS * LANES:
+            weight = get(rows.weight + row * job.weight.row_step)
+            if row_used(job, rows, row) and weight < 0:
+                amplitude = sqrt(-weight)
+                for i in range(dim):
+                    set_entry(sides + i * SIDE_VECTORS + count // LANES, count % LANES,
+                              get_scalar(rows.X + row * job.X.row_step + i * job.X.step) * amplitude)
+                count += 1
+            row += 1
+        substitute_sides(&sweep.f, sides, <int> ceil_div(count, LANES), False)
+        trace += lane_sum(squares_by_lane(sides, dim * SIDE_VECTORS))
+    return trace * least < 1
+
+
 cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, char* scratch) noexcept nogil:
     cdef Rows rows = Rows(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
     cdef Py_ssize_t row, dim = job.stack.first.dim
@@ -143,7 +172,8 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
     cdef Sweep sweep
     cdef real weight
     sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
-    sweep.X, sweep.pitch, sweep.definite, sweep.suspicious = <num*> scratch, sweep_pitch(job), True, False
+    sweep.X, sweep.pitch = <num*> (scratch + sides_bytes(job)), sweep_pitch(job)
+    sweep.definite, sweep.suspicious = True, False
     upcoming = upcoming if triangular(dim) * SCALAR_BYTES <= NEXT_FACTOR_BYTES else item
     sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
     sweep.upright = sweep.X + blocks_in(dim) * sweep.pitch
@@ -163,8 +193,9 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
         if not factor_is_finite(&sweep.f):
             copy_factor(&backup, &sweep.f)
             return BAD_FACTOR
+        sweep.growth = 1
         fold_tiles(job, &rows, &sweep, True)
-        if not sweep.definite:
+        if not (sweep.definite and kept_margin(job, &rows, &sweep, <num*> scratch)):
             copy_factor(&backup, &sweep.f)
             return NOT_POSITIVE_DEFINITE
     return BAD_FACTOR if (take_suspicion() or sweep.suspicious) and not factor_is_finite(&sweep.f) else OK

@@ -71,6 +71,17 @@ cdef int write_border(const Factor* f, Py_ssize_t p, const char* column, Py_ssiz
     return NOT_FINITE if alarmed(probe) else OK if pivot > 0 else NOT_POSITIVE_DEFINITE
 
 
+cdef bint border_has_margin(const ResizeJob* job, Py_ssize_t item, real diagonal) noexcept nogil:
+    # Wherever the new variable stands, 1 − |p|² is the share of its diagonal entry that the others leave: the ratio of
+    # the determinants, over that entry.
+    cdef Factor old = factor_of(&job.source, item), new = factor_of(&job.target, item)
+    cdef Py_ssize_t k, p = job.position
+    cdef double share = get(element(&new, p, p)) / sqrt(diagonal)
+    for k in range(p, old.dim):
+        share *= get(element(&new, k + 1, k + 1)) / scalar_modulus(get_scalar(element(&old, k, k)))
+    return share * share > least_margin(new.dim)
+
+
 def insert(factors, result, Py_ssize_t position, cnp.ndarray column):
     """L₁₁ l = a₁,  pivot² = a₂ − lᴴl,  below = (a₃ − L₃₁ l) / pivot,  and L₃₃ gives up below·belowᴴ."""
     cdef ResizeJob job
@@ -102,4 +113,8 @@ def insert(factors, result, Py_ssize_t position, cnp.ndarray column):
         for item in range(job.target.batch.size):
             if codes_of(removed)[item] and job.status[item] == OK:
                 job.status[item] = BAD_FACTOR if codes_of(removed)[item] == BAD_FACTOR else NOT_POSITIVE_DEFINITE
+    for item in range(job.target.batch.size):
+        if job.status[item] == OK:
+            if not border_has_margin(&job, item, get(address(&columns, item) + position * columns.step)):
+                job.status[item] = NOT_POSITIVE_DEFINITE
     return status

@@ -26,7 +26,7 @@ cdef inline int status_of(const Verdict* verdict, int r) noexcept nogil:
     return SINGULAR if verdict.singular >> r & 1 else BAD_FACTOR if verdict.broken >> r & 1 else OK
 
 
-cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint interleaved) noexcept nogil:
+cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint interleaved, num* scratch) noexcept nogil:
     # An infinite pivot would only give zeros, so it has to be looked for.
     cdef vec probe = splat(0)
     cdef num pivot
@@ -36,6 +36,11 @@ cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint inte
     for _ in range(0 if job.multiplies else f.dim):
         pivot = advance(&diagonal)[0] if interleaved else spread_element(f, <char*> advance(&diagonal))
         probe, singular = watch_num(probe, pivot), singular | bits_of(equal(rough_size(pivot), splat(0)))
+    if job.stack.rounding and not job.multiplies:
+        if interleaved or f.down != SCALAR_BYTES:
+            singular |= lost_pivots_by_rows(f[0], job.stack.rounding, interleaved)
+        elif has_lost_pivot(f, job.stack.rounding, <vec*> scratch):
+            singular = ALL_LANES
     return Verdict(0, singular, alarmed(probe))
 
 
@@ -112,7 +117,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
             consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
             each[g].triangle = open_group(stack, &slices[g].group, NULL, each[g].x + dim)
             f.data = <char*> each[g].triangle
-            verdicts[g] = judge_pivots(job, &f, True)
+            verdicts[g] = judge_pivots(job, &f, True, NULL)
         for side in range(first_side, first_side + sides):
             for g in range(count):
                 slices[g].fixed = side
@@ -147,7 +152,7 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
         item, first = position // per_item, position % per_item * SIDE_VECTORS * LANES
         f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> SIDE_VECTORS)
         if position == start or first == 0:
-            verdict = judge_pivots(job, &f, False)
+            verdict = judge_pivots(job, &f, False, x)
         for v in range(width):
             slices[v].over_items, slices[v].fixed = False, item
             consecutive_group(&slices[v].group, first + v * LANES, job.sides)
@@ -173,7 +178,7 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef const SolveJob* job = <SolveJob*> context
     cdef Py_ssize_t position, item, side, i, dim = job.stack.first.dim, blocks = blocks_in(dim)
     cdef num* x = <num*> scratch
-    cdef Verdict verdict
+    cdef Verdict verdict, pivots = Verdict(0, 0, 0)
     cdef char* out
     cdef Factor f
     cdef int status
@@ -181,8 +186,10 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         item, side = position // job.sides, position % job.sides
         f, out = factor_of(&job.stack, item), entry_of(&job.out, item, side)
         look_ahead(&f, factor_of(&job.stack, min(item + 1, job.stack.batch.size - 1)).data)
+        if position == start or side == 0:
+            pivots = judge_pivots(job, &f, False, x)
         load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
-        verdict = judge_pivots(job, &f, False)
+        verdict = pivots
         verdict.not_finite = nonfinite_lanes(x, blocks) != 0
         if job.forward and not job.multiplies:
             forward_tiles(&f, x)
