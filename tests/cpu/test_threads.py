@@ -1,6 +1,10 @@
 """OpenMP teams change no bit, and Python threads may call at once."""
 
+import ctypes
+import ctypes.util
 import pickle
+import platform
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -84,6 +88,44 @@ def test_thread_count_changes_no_bit_of_update_many(cpu_backend, any_dtype, rng,
 def test_thread_count_changes_no_bit_of_a_solve(cpu_backend, any_dtype, rng, batch, dim, sides):
     L, b = builders.factors(rng, batch, dim, any_dtype), builders.vectors(rng, (sides, *batch), dim, any_dtype)
     assert_same_bits(*(on_threads(threads, lambda L: cholup.solve_vec(L, b), lambda: L) for threads in [3, 1]))
+
+
+def flush_subnormals(flush):
+    """Sets this thread's mode, by the control word's place in glibc's ``fenv_t``."""
+    word, bits = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}[platform.machine()]
+    libm, state = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(state)
+    state[word] = state[word] | bits if flush else state[word] & ~bits
+    libm.fesetenv(state)
+
+
+def flushing_in_the_pool():
+    """What another library would find on two threads of this caller's pool, if that is libgomp's."""
+    if "libgomp" not in cholup.show_config(mode="dicts")["openmp"]:
+        return None
+    found = set()
+    look = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: found.add(sys.float_info.min / 2 == 0))
+    ctypes.CDLL("libgomp.so.1").GOMP_parallel(look, None, 2, 0)
+    return found
+
+
+@needs_openmp
+@pytest.mark.skipif(sys.platform != "linux" or platform.libc_ver()[0] != "glibc", reason="needs glibc")
+@pytest.mark.parametrize("born_flushing", [True, False])
+def test_workers_take_the_floating_point_mode_of_the_caller(cpu_backend, born_flushing):
+    L, x = np.full((1_000_000, 1, 1), 3e-39, np.float32), np.full((1_000_000, 1), 4e-39, np.float32)
+
+    def update_in_both_modes(_):
+        flush_subnormals(born_flushing)
+        cholup.update(np.ones_like(L), np.ones_like(x))
+        flushing_in_the_pool()  # which starts the pool, if a busy machine kept that call on one thread
+        flush_subnormals(not born_flushing)
+        return cholup.update(L, x), flushing_in_the_pool()
+
+    result, flushing = on_threads(2, update_in_both_modes, lambda: None)
+    assert flushing in (None, {True, False})  # the caller's new mode, and the one that the worker was born with
+    np.testing.assert_allclose(result[0], 5e-39 if born_flushing else 0, rtol=1e-5)
+    assert (result == result[0]).all()
 
 
 def test_calls_on_separate_arrays_run_side_by_side(rng):

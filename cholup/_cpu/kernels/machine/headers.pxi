@@ -128,6 +128,10 @@ cdef extern from "machine/platform.h" nogil:
     void mark_padding(char* address, Py_ssize_t bytes)
     int first_cache_ways()
     double thread_seconds()
+    ctypedef struct fenv_t:
+        pass
+    int fegetenv(fenv_t* state)
+    int fesetenv(const fenv_t* state)
     void raise_suspicion()
     bint take_suspicion()
 

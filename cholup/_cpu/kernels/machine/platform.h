@@ -1,4 +1,4 @@
-/* What the kernels ask of the system: OpenMP if the build has it, clocks, the cache, and the overflow flag. */
+/* What the kernels ask of the system: OpenMP if the build has it, clocks, the cache, and the floating-point state. */
 #ifndef CHOLUP_PLATFORM_H
 #define CHOLUP_PLATFORM_H
 

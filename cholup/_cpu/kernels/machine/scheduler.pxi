@@ -60,18 +60,31 @@ cdef struct Work:
     Py_ssize_t scratch_bytes  # for each thread
 
 
+cdef void run_in_mode(const fenv_t* mode, const Work* work, Py_ssize_t start, Py_ssize_t stop,
+                      char* scratch) noexcept nogil:
+    # A worker is born with its maker's rounding and flushing of subnormals, and other libraries share the pool. So it
+    # borrows the caller's mode, and gets its own back.
+    cdef fenv_t own
+    fegetenv(&own)
+    fesetenv(mode)
+    work.task(work.job, start, stop, scratch)
+    fesetenv(&own)
+
+
 cdef void run_on_team(const Work* work, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t chunk, chunks = ceil_div(stop - start, work.chunk)
     cdef int threads = team_that_fits(<int> min(<Py_ssize_t> work.threads, chunks))
     cdef double began, chunk_began, busy = 0
+    cdef fenv_t mode
     if threads <= 1:
         work.task(work.job, start, stop, work.scratch)
         return
+    fegetenv(&mode)
     began = omp_get_wtime()
     for chunk in prange(chunks, schedule="dynamic", num_threads=threads):
         chunk_began = thread_seconds()
-        work.task(work.job, start + chunk * work.chunk, min(start + (chunk + 1) * work.chunk, stop),
-                  work.scratch + threadid() * work.scratch_bytes)
+        run_in_mode(&mode, work, start + chunk * work.chunk, min(start + (chunk + 1) * work.chunk, stop),
+                    work.scratch + threadid() * work.scratch_bytes)
         busy += thread_seconds() - chunk_began
     note_saving(busy - (omp_get_wtime() - began))
 
