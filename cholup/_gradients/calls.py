@@ -17,6 +17,8 @@ class Framework:
     """`L` as an array of float32 or float64."""
     array: Callable[[str, Any, Any], Any]
     """A named argument as an array, in a dtype or with None in its own."""
+    mask: Callable[[Any], Any]
+    """The mask as an array. One with a derivative is refused."""
     full: Callable[[Shape, Any, Any], Any]
     """An array of that shape, value and dtype."""
     fade: Callable[[Any, Any], Any]
@@ -42,10 +44,21 @@ def _broadcast(xp: Any, array: Any, shape: Shape) -> Any:
     return array if array.shape == shape else xp.broadcast_to(array, shape)
 
 
+MASK_HAS_DERIVATIVE = (
+    "mask requires grad, but only says which samples to use and has no derivative: "
+    "pass it as weight= to scale the samples, or pass mask != 0"
+)
+
+
+def nan_where(xp: Any, condition: Any, like: Any) -> Any:
+    """NaN where `condition`, and zero elsewhere. It makes no other NaN, at which JAX's `debug_nans` would stop."""
+    return 0 / xp.where(condition, 0, xp.ones_like(condition, dtype=like.dtype))
+
+
 def fade_of(xp: Any, decay: Any) -> Any:
-    """The square root. For an invalid decay it is NaN, and no NaN reaches the decay's derivative."""
-    valid = (decay > 0) & (decay < math.inf)
-    return xp.where(valid, xp.sqrt(xp.where(valid, decay, 1)), math.nan)
+    """The square root. For an invalid decay it is zero, and no NaN reaches the decay's derivative."""
+    valid = (decay > 0) & xp.isfinite(decay)
+    return xp.where(valid, xp.sqrt(xp.where(valid, decay, 1)), 0)
 
 
 def change(
@@ -78,7 +91,7 @@ def change(
     if mask is None:
         mask = framework.full(rows, True, xp.bool)
     else:
-        mask = spread("mask", framework.array("mask", mask, None), shape, new_axis)
+        mask = spread("mask", framework.mask(mask), shape, new_axis)
     X = _broadcast(xp, x if many else x[..., None, :], (*rows, dim))
     result, status = framework.apply(L if lower else L.mT, X, weight, fade, mask, return_status)
     result = result if lower else result.mT

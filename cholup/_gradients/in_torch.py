@@ -1,15 +1,18 @@
 """The kernels as PyTorch operators, and the autograd functions around them.
 
-An operator alone has no forward mode, and gives zeros there. A function alone does not compile.
+An operator alone has no forward mode. A function alone does not compile.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .._checks.arguments import check_mask
 from .._checks.conversion import as_array
@@ -17,7 +20,7 @@ from .._core.jobs import Rows
 from .._core.status import conclude
 from .._cpu import launcher
 from . import columns
-from .calls import Framework, fade_of
+from .calls import MASK_HAS_DERIVATIVE, Framework, fade_of
 
 Rule = Callable[..., tuple[Tensor, ...]]
 """Takes the rows in use, and then what it can be differentiated by."""
@@ -29,6 +32,11 @@ def _arrays(*tensors: Tensor) -> list[Any]:
 
 def _dense(*tensors: Tensor) -> tuple[Any, ...]:
     return tuple(_arrays(*(tensor.contiguous() for tensor in tensors)))
+
+
+def _cast(dtype: torch.dtype, *derivatives: Tensor) -> tuple[Tensor, ...]:
+    """PyTorch does not keep a tangent in its value's dtype."""
+    return tuple(each if each.dtype == dtype else each.to(dtype) for each in derivatives)
 
 
 def _empty_like(tensor: Tensor) -> Tensor:
@@ -57,7 +65,8 @@ def _tangent(
     dL: Tensor, dX: Tensor, dweight: Tensor, dfade: Tensor,
 ) -> Tensor:  # fmt: skip
     result = _empty_like(L)
-    launcher.derivative(_dense(L, X, weight, fade, use), _dense(dL, dX, dweight, dfade), result.numpy(), False)
+    tangents = _dense(*_cast(L.dtype, dL, dX, dweight, dfade))
+    launcher.derivative(_dense(L, X, weight, fade, use), tangents, result.numpy(), False)
     return result
 
 
@@ -66,14 +75,15 @@ def _cotangents(
     use: Tensor, L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, cotangent: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     found = _empty_like(L), _empty_like(X), _empty_like(weight), _empty_like(fade)
-    launcher.derivative(_dense(L, X, weight, fade, use), tuple(_arrays(*found)), _dense(cotangent)[0], True)
+    (given,) = _dense(*_cast(L.dtype, cotangent))
+    launcher.derivative(_dense(L, X, weight, fade, use), tuple(_arrays(*found)), given, True)
     return found
 
 
 @torch.library.custom_op("cholup::root", mutates_args=(), device_types="cpu")
 def _root(value: Tensor) -> Tensor:
     result = _empty_like(value)
-    np.sqrt(np.abs(*_arrays(value)), out=result.numpy())
+    np.sqrt(np.maximum(_arrays(value)[0], 0), out=result.numpy())
     return result
 
 
@@ -99,7 +109,7 @@ for _operator in _update, _tangent, _cotangents, _root:
     _operator.register_vmap(partial(_batched, _operator))
 
 
-def _scan(step: columns.Step, carry: Tensor, inputs: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+def _scan(step: columns.Step, carry: Any, inputs: tuple[Tensor, Tensor, Tensor]) -> tuple[Any, Tensor]:
     results = []
     for each in zip(*inputs, strict=True):
         carry, result = step(carry, each)
@@ -107,9 +117,32 @@ def _scan(step: columns.Step, carry: Tensor, inputs: tuple[Tensor, Tensor, Tenso
     return carry, torch.stack(results)
 
 
+class _Spoil(torch.autograd.Function):
+    """`columns.spoiled`, as a linear operation that is its own transpose."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(singular: Tensor, derivative: Tensor) -> Any:
+        return columns.spoiled(torch, singular, derivative)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(inputs[0])
+        ctx.save_for_forward(inputs[0])
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> Any:
+        return None, _Spoil.apply(*ctx.saved_tensors, *cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        return _Spoil.apply(*ctx.saved_tensors, tangents[1])
+
+
 def _by_columns(use: Tensor, *point: Tensor) -> tuple[Tensor]:
     wide = (part.double() for part in point)
-    return (columns.updated(torch, _scan, Tensor.detach, use, *wide).to(point[0].dtype),)
+    return (columns.updated(torch, _scan, Tensor.detach, _Spoil.apply, use, *wide).to(point[0].dtype),)
 
 
 def _pulled_back(rule: Rule, count: int, use: Tensor, *arguments: Tensor) -> Any:
@@ -123,6 +156,20 @@ def _pushed_forward(rule: Rule, count: int, use: Tensor, *arguments: Tensor) -> 
     return torch.func.vjp(pull, tuple(map(torch.zeros_like, results)))[1](arguments[count:])[0]
 
 
+@contextmanager
+def _without_saving_hooks() -> Iterator[None]:
+    """`torch.func` refuses to run under hooks such as `save_on_cpu`. What it saves in a rule is freed at once."""
+    stack, hooks = torch._C._autograd, []
+    while top := stack._top_saved_tensors_default_hooks(True):
+        hooks.append(top)
+        stack._pop_saved_tensors_default_hooks()
+    try:
+        yield
+    finally:
+        for pair in reversed(hooks):
+            stack._push_saved_tensors_default_hooks(*pair)
+
+
 class _Derivative(torch.autograd.Function):
     """Evaluates one rule, and differentiates another that is equal to it.
 
@@ -132,8 +179,11 @@ class _Derivative(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(quick: Rule, _rule: Rule, *arguments: Tensor) -> tuple[Tensor, ...]:
-        return tuple(result.clone() if quick is _rule else result for result in quick(*arguments))  # no views
+    def forward(quick: Rule, rule: Rule, *arguments: Tensor) -> tuple[Tensor, ...]:
+        if quick is not rule:
+            return quick(*arguments)
+        with _without_saving_hooks():
+            return tuple(result.clone() for result in rule(*arguments))  # no views
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -176,12 +226,58 @@ class _Update(torch.autograd.Function):
         return *_derive(lambda *each: (_tangent(*each),), rule, *ctx.saved_tensors, *tangents[:4]), None, None
 
 
+class _WithoutDerivative(torch.autograd.Function):
+    """Refuses those derivatives of a mask that `requires_grad` does not show: tangents, and any under `vmap`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(mask: Tensor) -> Tensor:
+        return mask.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> Any:
+        raise TypeError(MASK_HAS_DERIVATIVE)
+
+    jvp = backward
+
+
+# `apply` asks for the signature in every call, and working it out takes longer than a small update.
+for _forward in _Update.forward, _Derivative.forward:
+    vars(_forward)["__signature__"] = inspect.signature(_forward)
+
 _derive: Callable[..., tuple[Tensor, ...]] = _Derivative.apply
 _update.register_autograd(_Update.backward, setup_context=_Update.setup_context)
+# `_fade` detaches the root's input, but an exported graph loses that when it is decomposed.
+_root.register_autograd(
+    lambda ctx, cotangent: cotangent / (2 * ctx.saved_tensors[0]),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(output),
+)
+
+
+def _refusing_tangents(kernel: Any, keys: Any, *arguments: Any) -> Any:
+    """An exported graph holds the operators without the functions, and PyTorch would take their tangents for zero."""
+    if any(isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None for each in arguments):
+        raise NotImplementedError(
+            "cholup has no forward-mode derivative in an exported or traced graph: "
+            "use backward(), or differentiate the module that it was made from"
+        )
+    return kernel.call_boxed(keys, *arguments)
+
+
+_library = torch.library.Library("cholup", "FRAGMENT")
+for _name in "update", "tangent", "cotangents":
+    _kernel = torch.library.get_kernel(f"cholup::{_name}", "AutogradCPU")
+    _library.impl(_name, partial(_refusing_tangents, _kernel), "AutogradCPU", with_keyset=True)
 
 
 @torch.compiler.allow_in_graph
 def _apply(L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, quiet: bool) -> Any:
+    mask = _WithoutDerivative.apply(mask) if mask.is_floating_point() else mask
     return _Update.apply(L, X, weight, fade, mask, quiet)[:2]
 
 
@@ -199,8 +295,15 @@ def _array(name: str, value: Any, dtype: torch.dtype | None) -> Tensor:
         raise TypeError(f"{name} is on {value.device}, and cholup.torch works on the CPU: pass {name}.cpu()")
     if value.is_complex() or value.layout != torch.strided:
         raise TypeError(f"{name} is complex or sparse, and cholup.torch takes real, dense tensors only")
-    dtype = dtype or (torch.float32 if value.dtype in (torch.float16, torch.bfloat16) else value.dtype)
+    dtype = dtype or (torch.float32 if value.is_floating_point() and value.dtype.itemsize < 4 else value.dtype)
     return value if value.dtype == dtype else value.to(dtype)
+
+
+def _mask(value: Any) -> Tensor:
+    mask = _array("mask", value, None)
+    if mask.requires_grad and torch.is_grad_enabled():
+        raise TypeError(MASK_HAS_DERIVATIVE)
+    return mask
 
 
 def _factors(L: Any) -> Tensor:
@@ -219,4 +322,4 @@ def _fade(decay: Any, dtype: torch.dtype) -> Any:
     return (fade + (_root(decay.detach()) - fade.detach())).to(dtype)
 
 
-TORCH = Framework(torch, _factors, _array, _full, _fade, _apply, torch.compiler.is_compiling)
+TORCH = Framework(torch, _factors, _array, _mask, _full, _fade, _apply, torch.compiler.is_compiling)

@@ -12,6 +12,8 @@ import torch
 import cholup.jax
 import cholup.torch
 
+jax.config.update("jax_num_cpu_devices", 4)
+
 # PyTorch's forward mode loads these, and they use parts of PyTorch that it has deprecated.
 with warnings.catch_warnings(action="ignore"):
     torch.func.jvp(torch.sin, (torch.ones(1),), (torch.ones(1),))

@@ -146,7 +146,7 @@ def test_bad_arguments(framework, keywords, error, message):
 
 @pytest.mark.parametrize(("given", "expected"), [("f2", "f4"), ("f4", "f4"), ("i4", "f8"), (">f8", "f8")])
 def test_the_dtype_follows_the_factor(framework, given, expected):
-    result = framework.calls.update(np.array([[3]], given), [4], mask=1e-60)
+    result = framework.calls.update(np.array([[3]], given), [4], mask=2**40)
     np.testing.assert_array_equal(np.asarray(result), np.array([[5]], expected), strict=True)
 
 

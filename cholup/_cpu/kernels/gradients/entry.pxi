@@ -1,5 +1,6 @@
 # The derivatives' job, and its entry points for NumPy arrays and for XLA. Every array is in C order, with all the
-# batch's axes. An item that uses no row passes the derivative of its factor through.
+# batch's axes. An item that uses no row passes the derivative of its factor through. So does one whose
+# cotangent is zero, which then adds exactly nothing to an input that it shares, even if it is singular.
 
 cdef struct GradientJob:
     Extent extent
@@ -56,6 +57,8 @@ cdef void differentiate(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
         start += s.group.used
         active, s.dfade = read_use(&s, <char*> job.point[4]), splat(0)
         read_triangle(&s, s.dL, job.result if job.backwards else job.parts[0])
+        if active and job.backwards:
+            active = keep_lanes(&s, active & nonzero_lanes(&s, s.dL))
         if active:
             read_triangle(&s, s.L, job.point[0])
             read_samples(&s, s.X, s.weights, &s.fade, job.point + 1)
@@ -79,17 +82,33 @@ cdef Plan plan_gradients(const GradientJob* job) noexcept nogil:
                 True)
 
 
-def derivative(tuple point, tuple parts, cnp.ndarray result, bint backwards):
+cdef int find_data(void** data, cnp.ndarray array, dtype, tuple shape, bint written) except -1:
+    cdef object given = array
+    if given.dtype != dtype or given.shape != shape:
+        raise TypeError(f"a derivative needs {dtype} of shape {shape}, but was given {given.dtype} of {given.shape}")
+    if not cnp.PyArray_IS_C_CONTIGUOUS(array) or written and not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("a derivative needs arrays in C order, and results that can be written")
+    data[0] = cnp.PyArray_DATA(array)
+    return 0
+
+
+def derivative(tuple point, tuple parts, result, bint backwards):
     """At the point (L, X, weight, fade, use), fill `result` from the tangents of the first four, or the other way."""
-    cdef cnp.ndarray X = point[1]
     cdef GradientJob job
-    cdef int i, ndim = cnp.PyArray_NDIM(X)
-    job.extent = Extent(cnp.PyArray_SIZE(point[3]), cnp.PyArray_DIM(X, ndim - 2), cnp.PyArray_DIM(X, ndim - 1))
-    job.single, job.backwards, job.result = cnp.PyArray_ITEMSIZE(X) == 4, backwards, cnp.PyArray_DATA(result)
-    for i in range(5):
-        job.point[i] = cnp.PyArray_DATA(point[i])
+    cdef int i
+    if len(point) != 5 or len(parts) != 4 or point[1].ndim < 2:
+        raise ValueError("a derivative needs a point of five arrays, with samples (..., rows, dim), and four parts")
+    *leading, rows, dim = point[1].shape
+    batch = tuple(leading)
+    shapes = (batch + (dim, dim), batch + (rows, dim), batch + (rows,), batch)
+    job.single, job.backwards = point[1].itemsize == 4, backwards
+    dtype = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT32 if job.single else cnp.NPY_FLOAT64)
     for i in range(4):
-        job.parts[i] = cnp.PyArray_DATA(parts[i])
+        find_data(job.point + i, point[i], dtype, shapes[i], False)
+        find_data(job.parts + i, parts[i], dtype, shapes[i], backwards)
+    find_data(job.point + 4, point[4], cnp.PyArray_DescrFromType(cnp.NPY_BOOL), shapes[2], False)
+    find_data(&job.result, result, dtype, shapes[0], not backwards)
+    job.extent = Extent(cnp.PyArray_SIZE(point[3]), rows, dim)
     run_plan(plan_gradients(&job), &job, job.extent.items)
 
 
@@ -97,6 +116,9 @@ cdef void* derivative_for_xla(const XlaCall* call, bint backwards) noexcept nogi
     # The inputs are the point, and then the derivatives that are given.
     if xla_only_asks(call):
         return NULL
+    cdef void* refusal = xla_refusal(call, "LXwfuL", "LXwf", 0) if backwards else xla_refusal(call, "LXwfuLXwf", "L", 0)
+    if refusal != NULL:
+        return refusal
     cdef XlaBuffer** inputs = call.inputs.each
     cdef XlaBuffer** outputs = call.outputs.each
     cdef GradientJob job

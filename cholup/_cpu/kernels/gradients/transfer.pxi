@@ -195,3 +195,23 @@ cdef unsigned read_use(const Sheet* s, const char* use) noexcept nogil:
             s.used[m] |= <unsigned> (use[s.group.item[r] * s.rows + m] != 0) << r
         active |= s.used[m]
     return active
+
+
+cdef unsigned nonzero_lanes(const Sheet* s, vec* triangle) noexcept nogil:
+    # Those of the items with any entry other than zero. The first entry usually settles it.
+    cdef unsigned found = 0
+    cdef Py_ssize_t i, j
+    for j in range(s.dim):
+        for i in range(j if s.across else j // LANES, s.height):
+            found |= ALL_LANES & ~bits_of(equal(column_in(s, triangle, j, s.across)[i], splat(0)))
+            if found == ALL_LANES or found and not s.across:
+                return ALL_LANES
+    return found
+
+
+cdef unsigned keep_lanes(const Sheet* s, unsigned lanes) noexcept nogil:
+    # The others now use no row.
+    cdef Py_ssize_t m
+    for m in range(s.rows):
+        s.used[m] &= lanes
+    return lanes

@@ -149,5 +149,7 @@ cdef extern from "machine/xla.h" nogil:
         XlaBuffers outputs
     enum:
         XLA_FLOAT32
+        XLA_FLOAT64
     bint xla_only_asks(const XlaCall* call)
+    void* xla_refusal(const XlaCall* call, const char* inputs, const char* outputs, int dtype)
     void* xla_outcome(const XlaCall* call, bint had_memory)

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define XLA_HEAD size_t bytes; void *extension
 
@@ -17,7 +18,8 @@ typedef struct { XLA_HEAD; int dtype; void *data; int64_t rank; int64_t *shape; 
 typedef struct { XLA_HEAD; int64_t count; int *kinds; XlaBuffer **each; } XlaBuffers;
 typedef struct { XLA_HEAD; const XlaApi *api; void *context; int stage; XlaBuffers inputs, outputs; } XlaCall;
 
-enum { XLA_ASKS_METADATA = 1, XLA_RESOURCE_EXHAUSTED = 8, XLA_FLOAT32 = 11 };
+enum { XLA_ASKS_METADATA = 1, XLA_IS_BUFFER = 1, XLA_INVALID_ARGUMENT = 3, XLA_RESOURCE_EXHAUSTED = 8 };
+enum { XLA_BOOL = 1, XLA_INT8 = 2, XLA_FLOAT32 = 11, XLA_FLOAT64 = 12 };
 
 /* XLA first calls a handler only to learn its version. Returns whether this was that call. */
 static inline int xla_only_asks(const XlaCall *call) {
@@ -28,7 +30,38 @@ static inline int xla_only_asks(const XlaCall *call) {
     return 1;
 }
 
-/* What a handler returns. */
+/* Whether there is a buffer for each letter, which fits the samples (..., rows, dim) and has the right type:
+ *     L  dtype (..., dim, dim)     X  dtype (..., rows, dim)     w  dtype (..., rows)     f  dtype (...)
+ *     u  bool (..., rows)          s  int8 (...) */
+static inline int xla_buffers_fit(const XlaBuffers *buffers, const char *letters, const XlaBuffer *samples, int dtype) {
+    int64_t batch = samples->rank - 2;
+    if (batch < 0 || buffers->count != (int64_t)strlen(letters)) return 0;
+    for (int64_t i = 0; i < buffers->count; i++) {
+        const XlaBuffer *buffer = buffers->each[i];
+        char letter = letters[i];
+        int axes = letter == 'L' || letter == 'X' ? 2 : letter == 'w' || letter == 'u';
+        if (buffers->kinds[i] != XLA_IS_BUFFER || buffer->rank != batch + axes) return 0;
+        if (buffer->dtype != (letter == 'u' ? XLA_BOOL : letter == 's' ? XLA_INT8 : dtype)) return 0;
+        for (int64_t axis = 0; axis < buffer->rank; axis++)
+            if (buffer->shape[axis] != samples->shape[axis + (letter == 'L' && axis == batch)]) return 0;
+    }
+    return 1;
+}
+
+/* NULL if the buffers are as the letters say, and otherwise the error for the handler to return. The samples are the
+ * second input, and a `dtype` of 0 stands for theirs, if that is float32 or float64. */
+static inline void *xla_refusal(const XlaCall *call, const char *inputs, const char *outputs, int dtype) {
+    XlaComplaint complaint = {sizeof complaint, NULL, "cholup was given a buffer of the wrong dtype or shape",
+                              XLA_INVALID_ARGUMENT};
+    if (call->inputs.count < 2 || call->inputs.kinds[1] != XLA_IS_BUFFER) return call->api->complain(&complaint);
+    const XlaBuffer *samples = call->inputs.each[1];
+    if (!dtype) dtype = samples->dtype == XLA_FLOAT32 ? XLA_FLOAT32 : XLA_FLOAT64;
+    if (xla_buffers_fit(&call->inputs, inputs, samples, dtype) && xla_buffers_fit(&call->outputs, outputs, samples, dtype))
+        return NULL;
+    return call->api->complain(&complaint);
+}
+
+/* What a handler returns once it has run. */
 static inline void *xla_outcome(const XlaCall *call, int had_memory) {
     XlaComplaint complaint = {sizeof complaint, NULL, "cholup has no memory for its scratch", XLA_RESOURCE_EXHAUSTED};
     return had_memory ? NULL : call->api->complain(&complaint);

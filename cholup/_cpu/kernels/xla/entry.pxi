@@ -40,6 +40,9 @@ cdef bint update_buffers(const XlaCall* call, Extent n) noexcept nogil:
 cdef void* update_for_xla(const XlaCall* call) noexcept nogil:
     if xla_only_asks(call):
         return NULL
+    cdef void* refusal = xla_refusal(call, "LXwfu", "Ls", XLA_FLOAT32 if REAL_BYTES == 4 else XLA_FLOAT64)
+    if refusal != NULL:
+        return refusal
     cdef Extent n = extent_of(call.inputs.each[1])
     cdef Plan copying = Plan(copy_lower, 1, 5 + n.dim * n.dim * REAL_BYTES / 10.0, 0, True)
     return xla_outcome(call, run_without_python(copying, <void*> call, n.items) and update_buffers(call, n))
