@@ -38,8 +38,9 @@ class Arguments:
         self.groups = (1, dim - 1)
         self.each = backend.array(rng.uniform(0.5, 1, batch))
         self.by_row = backend.array(rng.uniform(0.5, 1, (batch, 3)))
-        self.index = backend.array(rng.integers(-batch, batch, batch))
-        self.per_item = {"weight": self.each, "decay": self.each, "mask": self.each}
+        self.index = backend.array(rng.integers(batch, size=batch))
+        self.use, self.use_by_row = self.each + 1, self.by_row + 1
+        self.per_item = {"weight": self.each, "decay": self.each, "mask": self.use}
         self.bank = CholeskyBank.from_factors(self.L)
 
 
@@ -50,7 +51,7 @@ CALLS_WITH_STATUS = {
     "update-index": lambda a, **k: cholup.update(a.L, a.x, **a.per_item, index=a.index, **k),
     "update-scalar-index": lambda a, **k: cholup.update(a.L, a.x[0], index=-1, **k),
     "downdate": lambda a, **k: cholup.downdate(a.L, a.x, weight=a.each, **k),
-    "update_many": lambda a, **k: cholup.update_many(a.L, a.X, weight=a.by_row, mask=a.by_row, decay=a.each, **k),
+    "update_many": lambda a, **k: cholup.update_many(a.L, a.X, weight=a.by_row, mask=a.use_by_row, decay=a.each, **k),
     "solve_vec": lambda a, **k: cholup.solve_vec(a.L, a.x[None], **k),
     "whiten": lambda a, **k: cholup.whiten(a.L, a.x, adjoint=True, **k),
     "inv_quad": lambda a, **k: cholup.inv_quad(a.L, a.x, **k),
@@ -59,20 +60,20 @@ CALLS_WITH_STATUS = {
     "bank-update-index": lambda a, **k: a.bank.update(a.x, index=a.index, **k),
     "bank-update_many": lambda a, **k: a.bank.update_many(a.X, **k),
     "bank-solve_vec": lambda a, **k: a.bank.solve_vec(a.x, **k),
-    "bcm": lambda a, **k: rules.bcm(a.weights, a.x, a.x, a.x, learning_rate=a.each, mask=a.each, **k),
+    "bcm": lambda a, **k: rules.bcm(a.weights, a.x, a.x, a.x, learning_rate=a.each, mask=a.use, **k),
     "oja-groups": lambda a, **k: rules.oja(a.weights, a.grouped, a.x, groups=a.groups, out=a.weights, **k),
     "voja": lambda a, **k: rules.voja(a.weights, a.x, a.x, a.x, **k),
     "pes-encoders": lambda a, **k: rules.pes(a.weights, a.x, a.x, encoders=a.L, **k),
     "pes_delta": lambda a, **k: rules.pes_delta(a.x, a.x, **k),
-    "oja_many": lambda a, **k: rules.oja_many(a.weights, a.X, a.X, learning_rate=a.each, mask=a.by_row, **k),
+    "oja_many": lambda a, **k: rules.oja_many(a.weights, a.X, a.X, learning_rate=a.each, mask=a.use_by_row, **k),
     "voja_many-groups": lambda a, **k: rules.voja_many(
         a.weights, a.grouped[:, None], a.X[:, :1], 2.0, groups=a.groups, **k
     ),
     "pes_many-encoders": lambda a, **k: rules.pes_many(a.weights, a.X, a.X, encoders=a.L, **k),
-    "bcm_scan": lambda a, **k: rules.bcm_scan(a.weights, a.X, a.x, tau=a.each, mask=a.by_row, **k),
+    "bcm_scan": lambda a, **k: rules.bcm_scan(a.weights, a.X, a.x, tau=a.each, mask=a.use_by_row, **k),
     "oja_scan": lambda a, **k: rules.oja_scan(a.weights, a.X, out=a.weights, **k),
     "pes_scan": lambda a, **k: rules.pes_scan(a.weights, a.X, a.X, **k),
-    "rls": lambda a, **k: rules.rls(a.weights, a.x, a.x, a.bank, mask=a.each, **k),
+    "rls": lambda a, **k: rules.rls(a.weights, a.x, a.x, a.bank, mask=a.use, **k),
 }
 CALLS = CALLS_WITH_STATUS | {
     "logdet": lambda a: cholup.logdet(a.L),
@@ -82,7 +83,7 @@ CALLS = CALLS_WITH_STATUS | {
     "bank-matrices": lambda a: a.bank.matrices(),
     "bank-logdet": lambda a: a.bank.logdet(),
     "bank-merge": lambda a: a.bank.merge(a.bank.copy()),
-    "bank-reset": lambda a: a.bank.reset(a.each),
+    "bank-reset": lambda a: a.bank.reset(a.use),
 }
 
 
@@ -122,7 +123,8 @@ def test_each_kernel_is_built_once_whatever_the_shapes(emulator, rng, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("name", "values"), [("decay", [0, -1, np.nan, np.inf]), ("mask", [np.nan] * 4), ("index", [999, -999, 2**40, 83])]
+    ("name", "values"),
+    [("decay", [0, -1, np.nan, np.inf]), ("mask", [np.nan, 0.5] * 2), ("index", [999, -999, 2**40, 83])],
 )
 def test_an_invalid_value_fails_its_own_item(hold, dtype, rng, name, values):
     for batch, dim in [(83, 7), (9, 40)]:
@@ -214,7 +216,7 @@ MIXED = {
     "x": lambda a, b: cholup.update(a.L, b.x),
     "weight": lambda a, b: cholup.update(a.L, a.x, weight=b.each),
     "decay": lambda a, b: cholup.update(a.L, a.x, decay=b.each),
-    "mask": lambda a, b: cholup.downdate(a.L, a.x, mask=b.each),
+    "mask": lambda a, b: cholup.downdate(a.L, a.x, mask=b.use),
     "index": lambda a, b: a.bank.update(a.x, index=b.index),
     "out": lambda a, b: cholup.update(a.L, a.x, out=b.L),
     "X": lambda a, b: a.bank.update_many(b.X),
