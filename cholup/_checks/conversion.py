@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array, cast, on_gpu
+from .tables import from_table, holds_arrays_of_a_library, with_nan_for_missing
 
 _SAMPLES = {"x", "X", "y", "b", "z", "column"}
+_SCALARS = int, float, np.generic
 
 
 def _from_foreign(name: str, value: Any) -> Any:
     if on_gpu(value):
         return value
+    if not isinstance(value, _SCALARS):
+        value = _from_library(name, value)
     if getattr(value, "requires_grad", False) is True:
-        raise TypeError(f"{name} requires grad, which this call would drop: use cholup.torch, or pass {name}.detach()")
+        raise _derivative_error(name, "requires grad")
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, but is not a CuPy array: pass cupy.from_dlpack({name}), which shares it")
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.core.Tracer):
@@ -29,11 +33,10 @@ def _from_foreign(name: str, value: Any) -> Any:
         )
     if value is None:
         raise TypeError(f"{name} must hold real numbers, but is None: give it a value, or omit it if it has a default")
-    if hasattr(value, "toarray"):
+    if hasattr(type(value), "toarray"):
         raise TypeError(f"{name} is sparse, and cholup works on dense arrays: pass {name}.toarray()")
-    table = _from_table(name, value)
     try:
-        array = np.asanyarray(value if table is None else table)
+        array = np.asanyarray(value)
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{name} cannot become a NumPy array ({error}): convert it to float32 or float64") from None
     except ValueError as error:
@@ -43,46 +46,35 @@ def _from_foreign(name: str, value: Any) -> Any:
     return _from_objects(np.asarray(array)) if array.dtype == object and array.size else np.asarray(array)
 
 
-def _from_table(name: str, value: Any) -> Array | None:
-    """A pandas or polars frame or column that NumPy would see as objects, with NaN for what is missing."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if polars and isinstance(value, polars.DataFrame | polars.Series):
-        kinds = value.schema if isinstance(value, polars.DataFrame) else {value.name: value.dtype}
-        if isinstance(value, polars.Series) and value.dtype in (polars.List, polars.Array):
-            return None
-        for column, kind in kinds.items():
-            if not (kind.is_numeric() or kind in (polars.Boolean, polars.Null)):
-                raise TypeError(f"{name} must hold real numbers, but its column {column!r} is {kind}: encode it")
-        plain = len(set(kinds.values())) == 1 and (kind.is_float() or kind.is_integer() or kind == polars.Boolean)
-        plain = plain and not str(kind).endswith("128")  # NumPy has no such integers
-        if plain and (array := value.to_numpy()).dtype != object and (kind.is_float() or array.dtype != FLOAT32):
-            return array  # type: ignore[no-any-return]
-        return value.cast(polars.Float64).to_numpy()  # type: ignore[no-any-return]
-    if not pandas or not isinstance(
-        value, pandas.DataFrame | pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
-    ):
-        return None
-    framed = isinstance(value, pandas.DataFrame)
-    if not framed and np.asarray(value).dtype != object:
-        return None
-    kinds = list(value.dtypes) if framed else [value.dtype]
-    if framed and len(set(kinds)) == 1 and isinstance(kinds[0], np.dtype) and kinds[0].kind != "O":
-        return None
-    if times := [kind for kind in kinds if kind.kind in "mM"]:
-        raise TypeError(f"{name} must hold real numbers, but has a column of {times[0]}: encode it")
-    if all(pandas.api.types.is_numeric_dtype(kind) or kind.kind == "b" for kind in kinds):
-        if any(kind.kind == "c" or kind == np.longdouble for kind in kinds):
-            return None
-        single = all(kind.kind == "f" and getattr(kind, "subtype", kind).itemsize <= 4 for kind in kinds)
-        return value.to_numpy(FLOAT32 if single else FLOAT64, na_value=np.nan)  # type: ignore[no-any-return]
-    objects = value.to_numpy(object)  # `na_value` fails for some Arrow types
-    return np.where(pandas.isna(objects), np.nan, objects) if objects.size else objects.astype(FLOAT64)
+def _from_library(name: str, value: Any) -> Any:
+    if holds_arrays_of_a_library(value):
+        return [_from_foreign(name, part) for part in value]
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return _from_tensor(torch, name, value)
+    return from_table(name, value)
+
+
+def _derivative_error(name: str, reason: str) -> TypeError:
+    if name == "mask":
+        return TypeError(
+            f"mask {reason}, but only skips or uses: pass it as weight= to cholup.torch, or pass mask != 0"
+        )
+    return TypeError(f"{name} {reason}, which this call would drop: use cholup.torch, or pass {name}.detach()")
+
+
+def _from_tensor(torch: Any, name: str, tensor: Any) -> Any:
+    """The same values in a tensor that NumPy can read, if no derivative is lost."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise _derivative_error(name, "requires grad")
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise _derivative_error(name, "has a tangent")
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    return tensor.float() if tensor.dtype == torch.bfloat16 else tensor
 
 
 def _from_objects(array: Array) -> Array:
     """Decimals, Python's big integers and the like; the elements tell what they are."""
-    if pandas := sys.modules.get("pandas"):  # an entry taken from a nullable column
-        array = np.where(np.reshape([x is pandas.NA for x in array.flat], array.shape), np.nan, array)
+    array = with_nan_for_missing(array)
     elements = np.array(array.tolist())
     real = elements.dtype == object and all(isinstance(x, numbers.Real | Decimal | np.bool_) for x in array.flat)
     return array.astype(FLOAT64) if real else elements
@@ -104,6 +96,8 @@ def as_array(name: str, value: Any, allow_complex: bool = False) -> Array:
     dtype = array.dtype
     if dtype.kind in "biuf" and dtype.char != "g":
         return array
+    if dtype.kind == "V" and dtype.name == "bfloat16":  # JAX's, which float32 holds exactly
+        return array.astype(FLOAT32)
     if dtype.kind == "c" and on_gpu(array):
         raise TypeError(f"{name} is {dtype}, and complex numbers work on the CPU only: pass {name}.get()")
     if dtype.kind == "c" and not allow_complex:

@@ -1,9 +1,6 @@
 """Checks the samples of one call against the factors that they go to."""
 
 import math
-import sys
-import warnings
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,6 +9,7 @@ from .._core.arrays import Array, Shape, namespace, on_gpu, to_host
 from .._core.jobs import Rows, Samples
 from .arguments import check_decay, check_mask, check_weight, fits
 from .conversion import as_array, as_floats
+from .labels import check_row_order
 
 
 def _shape_error(x: Array, batch: Shape, dim: int) -> ValueError:
@@ -42,14 +40,19 @@ def _check_index(value: Any, batch: Shape) -> Array:
 
 
 def check_range(index: Array, size: int, mask: Array | None = None) -> int:
-    """Refuse an entry in use that names no item. Returns a bound below them all."""
+    """Refuse an entry in use that names no item. Only a scalar counts from the end. Returns a bound below them all."""
     if not index.size:
         return 0
     lowest, highest = (int(index.item()),) * 2 if index.size == 1 else (int(index.min()), int(index.max()))
-    if -size <= lowest and highest < size:
+    if (0 if index.ndim else -size) <= lowest and highest < size:
         return lowest
-    if mask is not None:
-        return check_range(index.reshape(-1)[np.broadcast_to(mask != 0, index.shape).reshape(-1)], size)
+    if mask is not None and not (used := np.broadcast_to(mask != 0, index.shape)).all():
+        return check_range(index[used], size)
+    if -size <= lowest and highest < size:
+        raise IndexError(
+            f"index holds {lowest}, but only a scalar index may be negative, since pandas marks a missing key with -1: "
+            f"drop those entries, or to count from the end, pass index % {size}"
+        )
     raise IndexError(f"index {highest if highest >= size else lowest} is out of range for a batch of {size}")
 
 
@@ -73,47 +76,11 @@ def check_chosen(mask: Any, index: Any, batch: Shape, xp: Any) -> Array | None:
     if chosen is None:
         return None
     if chosen.size == 1 < math.prod(batch) and as_array("mask", mask).dtype.kind in "iu":
-        _warn(
-            f"reset takes a mask, and this integer applies to all {math.prod(batch)} items: to reset the item with "
+        raise ValueError(
+            f"reset takes a mask, and this integer would apply to all {math.prod(batch)} items: to reset the item with "
             "that number pass index=, or else pass a bool"
         )
     return xp.flatnonzero(xp.broadcast_to(chosen, batch))  # type: ignore[no-any-return]
-
-
-def _warn(message: str) -> None:
-    """At the caller's line, however deep the call has gone."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cholup."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
-
-
-def warn_of_other_row_order(name: str, table: Any, **others: Any) -> None:
-    pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(table, pandas.DataFrame):
-        return
-    for other, value in others.items():
-        if not isinstance(value, pandas.Series | pandas.DataFrame) or value.index.equals(table.index):
-            continue
-        # `equals` also tells dtypes and time zones apart, and NaN is a label like any other.
-        own, rows = ([None if pandas.isna(row) else row for row in each.index] for each in (value, table))
-        if own != rows and Counter(own) == Counter(rows):
-            _warn(
-                f"{other} has the index of {name} in another order, and cholup pairs rows by position. To pair them by "
-                f"label, pass {other}.reindex({name}.index); to pair them by position, pass {other}.to_numpy()"
-            )
-
-
-def warn_of_other_column_order(row: Any, known: tuple[str, ...]) -> None:
-    """A row of a frame, as `iterrows` gives it, has the column labels as its index."""
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(row, pandas.Series):
-        own = [label if isinstance(label, str) else None for label in row.index]
-        if own != list(known) and Counter(own) == Counter(known):
-            _warn(
-                "x has the model's column labels in another order, and a Series is matched by position. To match it by "
-                f"name, pass x[{list(known)}]; to match it by position, pass x.to_numpy()"
-            )
 
 
 def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, Array]:
@@ -123,7 +90,7 @@ def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, A
     items = index.reshape(-1) if mask is None else index.reshape(-1)[order]
     if not items.size:
         return order, order
-    lowest = check_range(items, size)
+    lowest = check_range(items if index.ndim else index, size)
     items = items.astype(np.intp)
     if lowest < 0:
         items %= size
@@ -144,7 +111,7 @@ def items_on_gpu(index: Array, size: int, xp: Any) -> Array:
     if not on_gpu(index):
         index = xp.full((), max(-size - 1, min(int(index), size)), np.int64)
     items = index.reshape(-1).astype(np.int64)
-    valid = (items >= (0 if index.dtype.kind == "u" else -size)) & (items < size)
+    valid = (items >= (0 if index.ndim or index.dtype.kind == "u" else -size)) & (items < size)
     wrapped: Array = xp.where(valid, xp.where(items < 0, items + size, items), -1)
     return wrapped
 
@@ -167,7 +134,7 @@ def check_samples(
     batch: Shape, dim: int, dtype: np.dtype[Any], x: Any, weight: Any, decay: Any, mask: Any, index: Any
 ) -> Samples:
     if type(x) is not np.ndarray:
-        warn_of_other_row_order("x", x, weight=weight, decay=decay, mask=mask, index=index)
+        check_row_order("x", x, {"weight": weight, "decay": decay, "mask": mask, "index": index})
     x, given_mask = as_floats("x", x, dtype), mask
     shape, index = check_samples_shape(x, batch, dim, index)
     weight, fade, mask = (
@@ -200,7 +167,7 @@ def check_rows_shape(X: Any, batch: Shape, dim: int) -> Shape:
 
 def check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, decay: Any, mask: Any) -> Rows:
     if type(X) is not np.ndarray:
-        warn_of_other_row_order("X", X, weight=weight, mask=mask)
+        check_row_order("X", X, {"weight": weight, "mask": mask})
     X = as_floats("X", X, dtype)
     shape = check_rows_shape(X, batch, dim)
     return Rows(

@@ -1,36 +1,9 @@
-"""Attributes of the public classes, and those that a user's subclass adds."""
+"""The attributes that a user's subclass adds to a bank or a model."""
 
 import contextlib
 import io
 import pickle
-from typing import TYPE_CHECKING, Any
-
-
-class _ReadOnly(property):
-    """A property that a subclass may assign, as it could before cholup had the name. That changes no setting."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is not None and self.name in instance.__dict__:
-            return instance.__dict__[self.name]
-        return super().__get__(instance, owner)
-
-    def __set__(self, instance: Any, value: Any) -> None:
-        if type(instance).__module__ == "cholup":
-            raise AttributeError(f"{self.name} is read-only: to change a setting, make a new {type(instance).__name__}")
-        instance.__dict__[self.name] = value
-
-    def __delete__(self, instance: Any) -> None:
-        if instance.__dict__.pop(self.name, self) is self:
-            raise AttributeError(f"{self.name} is read-only")
-
-
-if TYPE_CHECKING:
-    read_only = property
-else:
-    read_only = _ReadOnly
+from typing import Any
 
 
 def own_attributes(instance: Any, private: frozenset[str], base: type) -> dict[str, Any]:
@@ -55,5 +28,9 @@ def own_attributes(instance: Any, private: frozenset[str], base: type) -> dict[s
 
 
 def set_attributes(instance: Any, attributes: dict[str, Any]) -> None:
+    """A pickle may hold one under the name of a read-only property. That is kept, but only `vars` shows it."""
     for name, value in attributes.items():
-        object.__setattr__(instance, name, value)
+        if isinstance(getattr(type(instance), name, None), property):
+            vars(instance)[name] = value
+        else:
+            object.__setattr__(instance, name, value)

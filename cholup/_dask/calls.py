@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 
 from .._checks.arguments import check_factors, check_mask, check_weight
 from .._checks.conversion import as_array, working_dtype
+from .._checks.labels import match_columns
 from .._checks.samples import check_rows_shape
 from .._core.arrays import FLOAT64, Array, Shape, on_gpu
 from .._factors.triangle import check_lower
@@ -153,6 +154,9 @@ def fit(
             "model has a window, and windows cannot merge: pass the last rows to the model's own update_many instead"
         )
     X, weight, mask = _check_rows(model.batch, model.dim, model.dtype, X, weight, mask)
+    target_labels = settings["target_labels"]
+    if model._design.targets and not is_dask_collection(y):
+        y, target_labels = match_columns("y", y, target_labels)
     if isinstance(model, RecursiveLeastSquares):
         reducer = parts.ModelReducer(RecursiveLeastSquares, settings)
         data = [X, _check_targets(y, (*model.batch, X.shape[-2]), model._design.targets, model.dtype)]
@@ -164,6 +168,6 @@ def fit(
     _, places, totals = map(list, zip(*plan.totals(), strict=True))
     nothing = {name: np.empty((0, *array.shape[len(model.batch) :])) for name, array in arrays.items()}
     shell = model._from_state(settings | {"batch": (0,)}, nothing)._with_attributes_of(model)
-    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)), shell._own_attributes())}"
-    finish = partial(parts.whole_model, shell, settings, places)
+    name = f"cholup-fit-{tokenize(plan.token, repr(type(model)), target_labels, shell._own_attributes())}"
+    finish = partial(parts.whole_model, shell, settings, target_labels, arrays["n_samples"].sum(), places)
     return Delayed(name, plan.graph(name, {name: (finish, totals)}))

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._checks.arguments import check_mask
 from .._checks.conversion import as_floats
+from .._checks.labels import ColumnLabels, Labels
 from .._core.arrays import FLOAT64, Array, Shape, transposed
 from .._core.status import FactorError, Status, any_failed, conclude
 from .._factors.triangle import check_lower
@@ -90,7 +91,9 @@ class ModelReducer:
         return Part(arrays, np.zeros(batch, np.int8))
 
     def summarise(self, batch: Shape, data: list[Array], weight: Any, mask: Any) -> Part:
-        model = self.kind(**{k: v for k, v in self.settings.items() if k != "labels"} | {"batch": batch})
+        model = self.kind(
+            **{k: v for k, v in self.settings.items() if k not in ColumnLabels._fields} | {"batch": batch}
+        )
         status = model.update_many(*data, weight=weight, mask=mask, return_status=True)
         return Part(model._state()[1], status)
 
@@ -136,8 +139,10 @@ def chunk_of_factors(batch: Shape, place: Place, part: Part) -> Array:
     return L
 
 
-def whole_model(shell: Model, settings: Settings, places: list[Place], parts: list[Part]) -> Any:
-    """`shell` has no items, but the class and the attributes of the caller's model."""
+def whole_model(
+    shell: Model, settings: Settings, target_labels: Labels, n_samples: float, places: list[Place], parts: list[Part]
+) -> Any:
+    """`shell` has no items, but the class and the attributes of the caller's model, which had `n_samples` in all."""
     batch = settings["batch"]
 
     def joined(chunks: list[Array]) -> Array:
@@ -147,5 +152,7 @@ def whole_model(shell: Model, settings: Settings, places: list[Place], parts: li
         return whole
 
     arrays = {name: joined([part.arrays[name] for part in parts]) for name in parts[0].arrays}
+    if arrays["n_samples"].sum() > n_samples:
+        settings = settings | {"target_labels": target_labels}
     model = shell._from_state(settings, arrays)._with_attributes_of(shell)
     return conclude(model, joined([part.status for part in parts]), None)

@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,9 +19,9 @@ from .._checks.arguments import (
     check_size,
     check_vectors,
 )
-from .._checks.samples import check_chosen, check_items, warn_of_other_row_order
+from .._checks.labels import ColumnLabels, Labels, check_row_order, match_columns
+from .._checks.samples import check_chosen, check_items
 from .._core.arrays import FLOAT64, Array, Shape, cast, real_dtype, to_host
-from .._core.attributes import read_only
 from .._core.locks import both_locks
 from .._core.status import conclude
 from .._core.summaries import INT8, Design, Feed, Layout
@@ -28,7 +29,7 @@ from .._cpu.summaries import HostSummaries
 from .._devices import launcher_named, summaries_on, together
 from .._factors.holder import Holder
 from .._saving.state import Settings
-from . import format_1, labels
+from . import format_1
 from .inputs import check_feed, is_exactly, teaches
 from .stepwise import scan_by_steps
 
@@ -50,7 +51,7 @@ class Model(Holder):
         self._kinds = "fdFD" if self._design.dtype.kind == "c" else "fd"  # of samples that need no checks
         self._summaries = summaries_on(device, self._design, math.prod(self._batch))
         self._xp = self._summaries.xp
-        self._column_labels: labels.Labels = None
+        self._column_labels = ColumnLabels()
 
     @classmethod
     def _checked(cls, settings: Settings) -> Settings:
@@ -105,33 +106,43 @@ class Model(Holder):
         """Where the model is."""
         return "cpu" if self._xp is np else "cuda"
 
-    @read_only
+    @property
     def forgetting(self) -> float:
         """What each sample multiplies its item's older weights by."""
         return self._design.forgetting
 
-    @read_only
+    @property
     def ridge(self) -> Any:
         """A float, or a read-only array with a value for each coefficient."""
         ridge = self._design.ridge
         return np.broadcast_to(ridge, self.dim) if isinstance(ridge, tuple) else ridge
 
-    @read_only
+    @property
     def window(self) -> int | None:
         """How many steps each item keeps."""
         return self._design.window or None
 
-    @read_only
+    @property
     def weighting(self) -> str:
         """Whether weights are a "frequency" or a "reliability"."""
         return str(self._settings["weighting"])
+
+    @property
+    def labels(self) -> Labels:
+        """The column labels of the first labelled `x` that was learned, by which later tables are matched; or None."""
+        return self._column_labels.labels
+
+    @property
+    def target_labels(self) -> Labels:
+        """Likewise of `y`, in a regression with `targets`."""
+        return self._column_labels.target_labels
 
     @property
     def count(self) -> Array:
         """The faded sum of the samples' weights, in float64."""
         return self._reading("count")
 
-    @read_only
+    @property
     def n_samples(self) -> Array:
         """How many samples of positive weight there have been, unfaded, or are in the window; int64."""
         return self._reading("n_samples")
@@ -145,7 +156,12 @@ class Model(Holder):
 
     @contextlib.contextmanager
     def _working(self, **arguments: Any) -> Iterator[None]:
-        """Take turns, on the model's device. Undefined items pass through the arithmetic, so it is quiet."""
+        """Check that the arguments go together, and take turns, on the model's device.
+
+        Undefined items pass through the arithmetic, so it is quiet.
+        """
+        if type(samples := arguments.get(name := "X" if "X" in arguments else "x")) is not np.ndarray:
+            check_row_order(name, samples, arguments)
         place = together(**{"the model": self._summaries.anchor}, **arguments)
         with self._lock, place, np.errstate(all="ignore"):
             yield
@@ -181,9 +197,8 @@ class Model(Holder):
             return self._summaries.read(names, shape, self._items(index), self._design.dtype, ddof, x)
 
     def _check_queries(self, x: Any, items: Array | None) -> tuple[Array, Shape]:
-        return check_vectors(
-            "x", labels.in_known_order(x, self._column_labels), self._shape_of(items), self.dim, self.dtype
-        )
+        x = match_columns("x", x, self._column_labels.labels)[0]
+        return check_vectors("x", x, self._shape_of(items), self.dim, self.dtype)
 
     def _whiten(self, factor: Array, x: Array, adjoint: bool = False, squared: bool = False) -> tuple[Array, Array]:
         """L⁻¹ x or L⁻ᴴ x, or its squared length, and the status. `x` broadcasts with the factors."""
@@ -213,13 +228,19 @@ class Model(Holder):
 
     # ---- Changes
 
-    def _feed(self, call: str, x: Any, **arguments: Any) -> Feed:
-        """Check the samples, which the model is then sure to be given."""
-        feed = check_feed(self._design, self._batch, call, labels.in_known_order(x, self._column_labels), **arguments)
-        warn_of_other_row_order("x" if call == "update" else "X", x, **arguments)
-        if self._column_labels is None and (found := labels.column_labels(x)) and teaches(feed, self._design, call):
-            self._column_labels = found
-        return feed
+    def _learn(self, call: str, run: Callable[[Feed], Array], x: Any, y: Any, **arguments: Any) -> Array:
+        """Check the samples, and return the status of `run` on them. Their labels stay if any is learned."""
+        design, known = self._design, self._column_labels
+        x, labels = match_columns("x" if call == "update" else "X", x, known.labels)
+        y, target_labels = match_columns("y", y, known.target_labels) if design.targets else (y, None)
+        feed = check_feed(design, self._batch, call, x, y, **arguments)
+        if (labels, target_labels) == known:
+            return run(feed)
+        self._column_labels = ColumnLabels(labels, target_labels)  # first, since an interrupt leaves rows learned
+        status = run(feed)
+        if not teaches(feed, design, call, status):
+            self._column_labels = known
+        return status
 
     def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
         design, batch = self._design, self._batch
@@ -248,13 +269,13 @@ class Model(Holder):
         return_status = check_flag("return_status", return_status)
         arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
         with self._working(x=x, **arguments):
-            status = self._summaries.step(self._feed("update", x, **arguments))
+            status = self._learn("update", self._summaries.step, x, **arguments)
             return conclude(None, status, return_status, "item" if index is None else "sample")
 
     def _update_many(self, X: Any, return_status: Any, **arguments: Any) -> Any:
         return_status = check_flag("return_status", return_status)
         with self._working(X=X, **arguments):
-            status = self._summaries.add_block(self._feed("update_many", X, index=None, **arguments))
+            status = self._learn("update_many", self._summaries.add_block, X, index=None, **arguments)
             return conclude(None, status, return_status)
 
     def _check_record(self, record: Any) -> tuple[str, ...]:
@@ -271,16 +292,22 @@ class Model(Holder):
     def _scan(self, X: Any, record: Any, min_samples: Any, return_status: Any, **arguments: Any) -> Any:
         return_status, names = check_flag("return_status", return_status), self._check_record(record)
         min_samples = check_size("min_samples", min_samples)
+        path: dict[str, Array] = {}
         with self._working(X=X, **arguments):
-            feed, layout = self._feed("scan", X, **arguments), self._design.readings(self.dtype)
-            shape = feed.shape if feed.items is not None else (*feed.shape, feed.x.shape[-2])
-            path = {name: self._xp.empty(shape + layout[name][0], layout[name][1]) for name in names}
-            status = self._xp.zeros(shape, INT8)
-            if isinstance(self._summaries, HostSummaries):
-                self._summaries.scan(feed, path, min_samples, status)
-            else:
-                scan_by_steps(self._summaries, self._report, self._RECORDS[:2], feed, path, min_samples, status)
+            status = self._learn("scan", partial(self._record, names, min_samples, path), X, **arguments)
             return conclude(path, status, return_status, "row")
+
+    def _record(self, names: tuple[str, ...], min_samples: int, path: dict[str, Array], feed: Feed) -> Array:
+        """Learn the rows, put an array for each name into `path`, and return the rows' status."""
+        layout = self._design.readings(self.dtype)
+        shape = feed.shape if feed.items is not None else (*feed.shape, feed.x.shape[-2])
+        path |= {name: self._xp.empty(shape + layout[name][0], layout[name][1]) for name in names}
+        status: Array = self._xp.zeros(shape, INT8)
+        if isinstance(self._summaries, HostSummaries):
+            self._summaries.scan(feed, path, min_samples, status)
+        else:
+            scan_by_steps(self._summaries, self._report, self._RECORDS[:2], feed, path, min_samples, status)
+        return status
 
     def merge(self, other: Self) -> None:
         """Take in all that `other` has seen, as if it had come after this model's data. The ridge counts once."""
@@ -288,7 +315,7 @@ class Model(Holder):
             raise ValueError("models with a window cannot merge: feed the later samples to this model instead")
         self._check_alike(other, "other")
         with both_locks(self, other), self._working(other=other._anchor):
-            self._column_labels = labels.joined(self._column_labels, other._column_labels)
+            self._column_labels = self._column_labels.joined(other._column_labels, "other")
             conclude(None, self._summaries.merge(other._summaries).reshape(self._batch), None)
 
     def reset(self, mask: ArrayLike | None = None, *, index: ArrayLike | None = None) -> None:
@@ -300,7 +327,7 @@ class Model(Holder):
             items = check_chosen(mask, index, self._batch, self._xp)
             self._summaries.put(items, None)
             if items is None:
-                self._column_labels = None
+                self._column_labels = ColumnLabels()
 
     @property
     def _anchor(self) -> Array:
@@ -313,7 +340,7 @@ class Model(Holder):
         Model.__init__(self, settings, device)
 
     def _assign(self, items: Array | None, source: Self, source_items: Array | None, name: str) -> None:
-        self._column_labels = labels.joined(self._column_labels, source._column_labels, name)
+        self._column_labels = self._column_labels.joined(source._column_labels, name)
         self._summaries.put(items, source._summaries, source_items)
 
     # ---- The saved state. Its settings hold the labels too.
@@ -327,11 +354,11 @@ class Model(Holder):
         arrays = {
             name: array.reshape((*self._batch, *array.shape[1:])) for name, array in self._summaries.export().items()
         }
-        return self._settings | {"labels": self._column_labels}, arrays
+        return self._settings | self._column_labels._asdict(), arrays
 
     def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
         self._start(settings, device)
-        self._column_labels = labels.check_labels(settings.get("labels"), self.dim)
+        self._column_labels = ColumnLabels.from_saved(settings)
         size, axes = self._summaries.size, len(self._batch)
         arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}
         if self._design.window and not set(to_host(arrays["position"]) // self._design.window) <= {0}:

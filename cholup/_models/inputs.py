@@ -7,8 +7,11 @@ import numpy as np
 from .._checks.arguments import check_mask, check_per_item, fits
 from .._checks.conversion import as_array
 from .._checks.samples import check_range, check_rows_shape, check_samples_shape, items_on_gpu
-from .._core.arrays import Array, Scalars, Shape, cast, namespace, on_gpu, real_dtype
+from .._core.arrays import Array, Scalars, Shape, namespace, on_gpu, to_host
+from .._core.status import Status
 from .._core.summaries import Design, Feed
+
+_MASK_PIECE = 1 << 13
 
 
 def is_exactly(value: Any, shape: Shape, kinds: str) -> bool:
@@ -27,7 +30,9 @@ def _check_mask(value: Any, shape: Shape, xp: Any) -> Array | None:
         return check_mask(value, shape, xp)
     mask = as_array("mask", value)
     check_per_item("mask", mask, shape)
-    check_mask(mask.min(initial=0), ())  # which is NaN if any is
+    if mask.dtype.kind == "f":  # in pieces, so that the scratch does not grow with the rows
+        for piece in np.nditer(mask, ("external_loop", "buffered", "zerosize_ok"), buffersize=_MASK_PIECE):
+            check_mask(piece, np.shape(piece))
     return mask
 
 
@@ -95,18 +100,13 @@ def check_feed(
     return Feed(shape, x, y, weight, forgetting, mask, index)
 
 
-def teaches(feed: Feed, design: Design, call: str) -> bool:
-    """Whether some row of a frame will be learned, and not skipped or rejected."""
-    with np.errstate(all="ignore"):  # a row's extremes tell, with no copy of the frame
-        good = np.isfinite(feed.weight)
-        for part in _vectors(feed, design):
-            for extreme in (np.min, np.max):
-                good = good & np.isfinite(cast(np.asarray(extreme(part, axis=-1, initial=0)), real_dtype(design.dtype)))
-    used = np.asarray(True if feed.mask is None else feed.mask != 0)
-    return bool((good & used).any() and (call != "update_many" or (good | ~used).all()))
-
-
-def _vectors(feed: Feed, design: Design) -> list[Array]:
-    y = np.asarray(feed.y)
-    vectors = [feed.x, y if design.targets else y[..., None]] if design.regression else [feed.x]
-    return [part.real for part in vectors] + [part.imag for part in vectors if part.dtype.kind == "c"]
+def teaches(feed: Feed, design: Design, call: str, status: Array) -> bool:
+    """Whether the call that gave this status learned from some row: one in use, of positive weight, not rejected."""
+    status = to_host(status)
+    taken = np.asarray(status == Status.OK.value)
+    if design.window:  # which keeps a sample that overflows
+        taken |= status == Status.BAD_FACTOR.value
+    if call == "update_many":
+        taken = np.broadcast_to(taken[..., None], (*taken.shape, feed.x.shape[-2]))
+    used = True if feed.mask is None else to_host(feed.mask) != 0
+    return bool((taken & used & (to_host(feed.weight) > 0)).any())

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._checks.arguments import check_flag, check_number, check_per_item, check_room, check_size
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, conjugated, lengths, to_host
-from .._core.attributes import read_only
 from .._core.summaries import Design
 from .._saving.state import Settings
 from .base import Model, unwrapped
@@ -110,17 +109,17 @@ class RecursiveLeastSquares(Model):
             rcond=-1.0 if settings["rcond"] is None else settings["rcond"],
         )
 
-    @read_only
+    @property
     def targets(self) -> int | None:
         """How many values of `y` a sample has; None for one, with no axis."""
         return self._settings["targets"]  # type: ignore[no-any-return]
 
-    @read_only
+    @property
     def ridge_fades(self) -> bool:
         """Whether the ridge fades like the data."""
         return bool(self._settings["ridge_fades"])
 
-    @read_only
+    @property
     def rcond(self) -> float | None:
         """The tolerance for `rank`; None for automatic."""
         return self._settings["rcond"]  # type: ignore[no-any-return]

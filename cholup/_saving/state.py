@@ -19,7 +19,7 @@ from .._core.summaries import Layout
 from .._devices import launcher_named
 from . import npz
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Settings = dict[str, Any]
 
 

@@ -60,14 +60,10 @@ def test_an_impossible_batch_is_named(kind, batch):
         kind(2, batch)
 
 
-def test_a_subclass_may_assign_the_names_of_settings():
-    model = Regression(1)
-    names = ["ridge", "forgetting", "window", "weighting", "targets", "ridge_fades", "rcond", "n_samples", "scan"]
-    for name in names:
-        setattr(model, name, 7)
-    for each in (model, model.copy(), pickle.loads(pickle.dumps(model))):
-        each.update([1.0], 3.0)
-        assert each.coef == 3 and [getattr(each, name) for name in names] == [7] * len(names)
+@pytest.mark.parametrize("name", ["ridge", "window", "targets", "rcond", "n_samples", "labels", "target_labels"])
+def test_a_subclass_cannot_assign_a_setting(name):
+    with pytest.raises(AttributeError, match=name):
+        setattr(Regression(1), name, 7)
 
 
 def decorated(kind):

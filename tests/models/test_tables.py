@@ -1,12 +1,8 @@
-"""Tables are numbers, matched by position but for known column labels."""
+"""Tables are numbers, with NaN for what is missing."""
 
 import collections
-import copy
-import pickle
-import warnings
 from decimal import Decimal
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,8 +11,7 @@ import pytest
 from support.checks import assert_same_bits, assert_vectors
 
 import cholup
-import cholup.dask
-from cholup import CholeskyBank, FactorError, RecursiveLeastSquares, StreamingCovariance
+from cholup import CholeskyBank, RecursiveLeastSquares, StreamingCovariance
 
 VALUES, DECIMALS = [1, 2, None, 4], [Decimal(1), Decimal(2), None, Decimal(4)]
 PANDAS_TYPES = ["Int64", "UInt8", "Float32", "Float64", "int64[pyarrow]", "float[pyarrow]", object]
@@ -33,6 +28,15 @@ COLUMNS = {
     **{f"polars {kind}": pl.Series(VALUES, dtype=kind) for kind in [pl.Int64, pl.Int8, pl.Int128, pl.Float32]},
     "polars decimal": pl.Series(DECIMALS),
     "polars boolean": pl.Series([True, False, None, True]),
+    **{f"Arrow {kind}": pa.array(VALUES).cast(kind) for kind in ["int8", "uint64", "float16", "float32", "float64"]},
+    "Arrow decimal": pa.array(DECIMALS),
+    "Arrow boolean": pa.array([True, False, None, True]),
+    "Arrow null": pa.nulls(4),
+    "Arrow chunks": pa.chunked_array([VALUES[:2], VALUES[2:]]),
+    "Arrow dictionary": pa.array(VALUES).dictionary_encode(),
+    "Arrow dictionary in chunks": pa.chunked_array([VALUES[:2], VALUES[2:]]).dictionary_encode(),
+    "Arrow dictionary that holds the gap": pa.array(VALUES).dictionary_encode("encode"),
+    "pandas Arrow dictionary": pd.Series(pd.arrays.ArrowExtensionArray(pa.array(VALUES).dictionary_encode())),
 }
 TEXTS, DATES = ["1", "2", "3", "4"], np.arange(4).astype("M8[D]")
 NOT_NUMBERS = {
@@ -46,12 +50,17 @@ NOT_NUMBERS = {
     "polars text": pl.Series(TEXTS),
     "polars dates": pl.Series(DATES),
     "polars categories": pl.Series(TEXTS, dtype=pl.Categorical),
+    "Arrow text": pa.array(TEXTS),
+    "Arrow dictionary of text": pa.array(TEXTS).dictionary_encode(),
+    "Arrow dates": pa.array(DATES),
 }
 
 
 def framed(column, *others):
-    library = pd if isinstance(column, pd.Series) else pl
-    return library.DataFrame({f"x{n}": each for n, each in enumerate([*others, column])})
+    table = (
+        pd.DataFrame if isinstance(column, pd.Series) else pl.DataFrame if isinstance(column, pl.Series) else pa.table
+    )
+    return table({f"x{n}": each for n, each in enumerate([*others, column])})
 
 
 def plain(name):
@@ -141,114 +150,31 @@ def test_every_dtype_is_read_as_if_cast(cpu_backend, rng, dtype, kind, batch):
     assert_same_bits(given.predict(rows[:, 0, :2]), cast.predict(rows[:, 0, :2].astype(dtype)))
 
 
-def fitted(library=pd, order="ab"):
-    model = RecursiveLeastSquares(2)
-    model.update_many(library.DataFrame({"a": [1, 0], "b": [0, 1]})[list(order)], [1, 10])
-    return model
+def test_arrow_decimals_are_rounded_correctly(rng):
+    digits = [Decimal(int(n)).scaleb(-17) for n in rng.integers(10**18, size=200)]
+    model = StreamingCovariance(200)
+    model.update(pa.array(digits))
+    assert model.mean.tolist() == list(map(float, digits))
 
 
-def knows_its_labels(model):
-    by_name, by_position = model.predict(pd.DataFrame({"b": [0], "a": [2]})), model.predict([[0, 2]])
-    return (by_name != by_position).all()
+def test_arrow_indices_scalars_and_record_batches():
+    model, table = StreamingCovariance(1, 2), pa.table({"x": pa.chunked_array([[1, None], [3]]), "key": [1, 0, 1]})
+    status = model.update(table.select(["x"]), index=table["key"], return_status=True)
+    assert status.tolist() == [0, cholup.Status.NOT_FINITE, 0]
+    status = model.update([1], weight=table["x"][1], index=table["key"][1], return_status=True)
+    assert status == cholup.Status.NOT_FINITE
+    model.update(pa.record_batch({"x": [7]}), index=[0])
+    assert model.mean.tolist() == [[7], [2]]
 
 
-@pytest.mark.parametrize("second", [pd, pl])
-@pytest.mark.parametrize("first", [pd, pl])
-def test_known_columns_are_matched_by_name(first, second):
-    model, swapped = fitted(first), second.DataFrame({"b": [0], "a": [2]})
-    model.update_many(swapped, [2])
-    assert model.predict(swapped) == pytest.approx(2)
-    assert model.scan(swapped, [2], record="forecast")["forecast"] == pytest.approx(2)
-    assert model.predict(second.DataFrame({"b": [0], "c": [2]})) == pytest.approx(20)
-
-    gaussian = StreamingCovariance(2, ridge=1)
-    gaussian.update_many(first.DataFrame({"a": [1, 3], "b": [0, 0]}))
-    assert gaussian.mahalanobis(swapped) == 0
+@pytest.mark.parametrize("name", ["toarray", "columns", "column_names", "requires_grad"])
+def test_a_column_may_have_any_name(name):
+    model, frame = StreamingCovariance(2), pd.DataFrame({name: [True], "x": [2.0]})
+    model.update_many(frame)
+    model.update(frame.iloc[0])
+    assert model.mean.tolist() == [1, 2] and model.labels == (name, "x")
 
 
-@pytest.mark.parametrize("columns", [[0, 1], ["a", 1], pd.MultiIndex.from_tuples(["aa", "ab"])], ids=str)
-def test_only_strings_are_labels(columns):
-    model, frame = RecursiveLeastSquares(2), pd.DataFrame(np.eye(2), columns=columns)
-    model.update_many(frame, [1, 10])
-    assert model.predict(frame.iloc[:, ::-1]) == pytest.approx([10, 1])
-
-
-def test_a_row_with_an_entry_called_columns():
-    model, row = StreamingCovariance(2), pd.Series({"rows": 1.0, "columns": 2.0})
-    model.update(row)
-    assert model.mean.tolist() == [1, 2]
-
-
-def test_a_frame_that_teaches_nothing_leaves_no_labels():
-    model, swapped = RecursiveLeastSquares(2), pd.DataFrame({"b": [0.0, 1.0], "a": [2.0, 1.0]})
-    model.update_many(swapped[:0], [])
-    model.update_many(swapped, [1, 2], mask=False)
-    with pytest.raises(FactorError):
-        model.update_many(swapped, [1, np.nan])
-    with pytest.raises(ValueError, match="weight"):
-        model.update_many(swapped, [1, 2], weight=-1)
-    model.update_many(pd.DataFrame({"a": [1, 0], "b": [0, 1]}), [1, 10])
-    assert model.coef == pytest.approx([1, 10]) and knows_its_labels(model)
-
-
-def test_labels_last_until_a_bare_reset(tmp_path):
-    model, adopter = fitted(), RecursiveLeastSquares(2)
-    model.save(tmp_path / "model")
-    adopter.merge(model)
-    lazy = cholup.dask.fit(model, da.eye(2, chunks=1), np.array([1, 10])).compute(scheduler="sync")
-    twins = model.copy(), copy.deepcopy(model), pickle.loads(pickle.dumps(model)), cholup.load(tmp_path / "model")
-    assert all(map(knows_its_labels, [adopter, lazy, *twins]))
-    for mask, known in [(True, True), (None, False)]:
-        model.reset(mask)
-        model.update_many(np.eye(2), [1, 10])
-        assert knows_its_labels(model) == known
-
-
-def test_merge_refuses_another_order():
-    model = fitted()
-    with pytest.raises(ValueError, match="order"):
-        model.merge(fitted(order="ba"))
-    assert model.count == 2
-
-
-@pytest.mark.parametrize("name", ["y", "weight", "mask"])
-@pytest.mark.parametrize("index", [[0, 1, 2], ["a", "a", "b"], [np.nan, 1, 2], DATES[:3]], ids=str)
-def test_rows_in_another_order_warn_before_any_change(name, index):
-    X, y = pd.DataFrame({"one": 1, "x": [1, 2, 3]}, index), pd.Series([3, 5, 7], index)
-    model, bank, swapped = RecursiveLeastSquares(2), CholeskyBank(2), {name: y.iloc[::-1]}
-    with pytest.raises(UserWarning, match=rf"{name}.reindex\(X.index\).*{name}.to_numpy"):
-        model.update_many(X, **{"y": y} | swapped)
-    assert model.count == 0
-    with pytest.warns(UserWarning) as caught:
-        model.update_many(X, **{"y": y} | swapped)
-        if name != "y":
-            bank.update_many(X, **swapped)
-            cholup.update(np.zeros((3, 2, 2)), X, **swapped)
-    assert [each.filename for each in caught] == [__file__] * (1 if name == "y" else 3)
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        ([0, 1, 2], [5, 6, 7]),
-        ([0, 0, 1], [0, 1, 1]),
-        ([0, 1, 2], pd.Index([0, 1, 2], dtype="Int64")),
-        (pd.DatetimeIndex(DATES[:3], tz="UTC"), pd.DatetimeIndex(DATES[:3], tz="UTC").tz_convert("+01:00")),
-    ],
-)
-def test_other_row_labels_do_not_warn(first, second):
-    with warnings.catch_warnings(action="error"):
-        RecursiveLeastSquares(1).update_many(pd.DataFrame({"x": [1, 2, 3]}, first), pd.Series([3, 5, 7], second))
-
-
-def test_a_row_with_the_labels_in_another_order_gets_a_warning():
-    model, frame = RecursiveLeastSquares(2), pd.DataFrame({"a": [1.0, 0.0], "b": [0.0, 1.0]})
-    model.update_many(frame, [1.0, 10.0])
-    row = pd.Series({"b": 0.0, "a": 2.0})
-    with pytest.raises(UserWarning, match=r"x\[\['a', 'b'\]\].*x.to_numpy"):
-        model.update(row, 2.0)
-    assert model.count == 2
-    with pytest.warns(UserWarning) as caught:
-        assert model.predict(row) == pytest.approx(20)
-    assert [each.filename for each in caught] == [__file__]
-    assert model.predict(row[["a", "b"]]) == model.predict(pd.Series([2.0, 0.0])) == pytest.approx(2)
+def test_a_list_of_tables_keeps_their_nulls():
+    tables = [pa.table({"x": pa.array(values).dictionary_encode()}) for values in ([1, 2], [1, None])]
+    assert StreamingCovariance(1, 2).update_many(tables, return_status=True).tolist() == [0, cholup.Status.NOT_FINITE]

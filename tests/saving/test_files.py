@@ -75,7 +75,7 @@ def test_one_plain_npz_at_exactly_the_path(tmp_path, monkeypatch, kind, name):
     monkeypatch.chdir(tmp_path)
     kind(2).save(name)
     assert os.listdir(tmp_path) == [name]
-    assert entries(name)["format_version"] == 2
+    assert entries(name)["format_version"] == 3
     assert type(cholup.load(name)) is kind
 
 
@@ -220,7 +220,7 @@ def test_foreign(path, write):
 
 
 def test_newer_whatever_else_it_holds(path):
-    rewrite(path, format_version=3, settings=None, triangles=b"something new")
+    rewrite(path, format_version=4, settings=None, triangles=b"something new")
     assert_refused(path, "newer")
 
 
@@ -253,7 +253,8 @@ def test_invalid_entries(path, changes):
 @pytest.mark.parametrize(
     "changes",
     [{"dim": -2}, {"dim": "2"}, {"forgetting": 2}, {"window": 0}, {"dtype": "object"}, {"batch": [3.0]}]
-    + [{"labels": labels} for labels in (["a"], ["a", "a"], "ab")],
+    + [{"labels": labels} for labels in (["a"], ["a", "a"], "ab", ["a", 1], [True, False])]
+    + [{"target_labels": ["a"]}],
     ids=str,
 )
 def test_invalid_settings(path, changes):

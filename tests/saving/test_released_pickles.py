@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+import io
 import pickle
 
+import numpy as np
 import pytest
 from support.checks import assert_status
 from support.paths import FIXTURES
@@ -28,6 +30,51 @@ def test_they_open_before_cholup_is_imported(tmp_path):
         print(found["cholup:update"]([[3]], [4]).item())
     """
     assert run_python(code, tmp_path) == "5.0"
+
+
+class Bank(cholup.CholeskyBank):
+    pass
+
+
+class Regression(cholup.RecursiveLeastSquares):
+    pass
+
+
+def unpickled(name, **classes):
+    """With these classes in place of those of the same names."""
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            return classes.get(name) or super().find_class(module, name)
+
+    return Reader(io.BytesIO((FIXTURES / name).read_bytes())).load()
+
+
+def test_subclasses_that_assigned_the_names_of_settings():
+    """The bank has init=3. The regression has learned the rows of I, labelled a and b, with y = 1, 10."""
+    bank, model = unpickled("subclasses_format_2.pickle", Bank=Bank, Regression=Regression)
+    for twin in (bank.copy(), pickle.loads(pickle.dumps(bank)), bank):
+        twin.update([4.0])
+        assert type(twin) is Bank and (twin.factors(), twin.init, vars(twin)["init"]) == (5, 3, "mine")
+    for twin in (model.copy(), pickle.loads(pickle.dumps(model)), model):
+        twin.update([1, 0], 3)
+        assert type(twin) is Regression and twin.coef == pytest.approx([2, 10])
+        assert (twin.ridge, twin.n_samples, twin.labels, twin.target_labels, twin.note) == (0, 3, ("a", "b"), None, "x")
+        assert [vars(twin)[name] for name in ("ridge", "n_samples", "labels")] == [7, 8, ["cat", "dog"]]
+
+
+def test_a_subclass_in_format_1():
+    """Its pickle differed from its base's only in the class's name."""
+    plain = unpickled("least_squares_format_1.pickle")
+    derived = unpickled("least_squares_format_1.pickle", RecursiveLeastSquares=Regression)
+    for model in (plain, derived):
+        model.update(np.ones((*model.batch, model.dim)), np.ones(model.rss.shape))
+    assert type(derived) is Regression and np.array_equal(derived.coef, plain.coef) and derived.labels is None
+
+
+def test_a_file_keeps_its_labels():
+    model = cholup.load(FIXTURES / "labelled_format_2.npz")
+    assert (model.labels, model.target_labels) == (("a", "b"), None) and model.coef == pytest.approx([1, 10])
 
 
 def test_an_error():

@@ -20,7 +20,7 @@ def test_weight_decay_and_mask_are_per_sample_and_apply_in_order(hold, dtype, sh
     batch, dim = shape
     count = 4 * batch
     L, x = builders.factors(rng, batch, dim, dtype), builders.vectors(rng, count, dim, dtype)
-    index = rng.integers(-batch, batch, count)
+    index = rng.integers(batch, size=count)
     keywords = {
         "weight": rng.choice([2, 0.5, 0, -1 / 64], count),
         "decay": rng.uniform(0.75, 1.25, count),
@@ -29,7 +29,7 @@ def test_weight_decay_and_mask_are_per_sample_and_apply_in_order(hold, dtype, sh
     held = hold(L)
     held.update(x, index=index, **keywords)
     expected = reference.updated_by_index(L, x, index, **keywords)
-    assert_factor(held.factors(), expected, steps=np.bincount(index % batch).max())
+    assert_factor(held.factors(), expected, steps=np.bincount(index).max())
 
 
 def test_items_not_named_keep_their_bits(hold, dtype, shape, rng):
@@ -63,7 +63,7 @@ def test_the_error_has_a_status_per_sample(hold, rng):
 
 def test_every_integer_dtype(hold, rng):
     L, x = builders.factors(rng, 300, 2), builders.vectors(rng, 3, 2)
-    for kind, index in [("i", [127, -128, -1]), ("u", [255, 0, 128])]:
+    for kind, index in [("i", [127, 0, 1]), ("u", [255, 0, 128])]:
         expected = reference.updated_by_index(L, x, index)
         for size in "1248":
             held = hold(L)
@@ -81,10 +81,23 @@ def test_scalar_index_takes_one_vector(hold, rng, index):
 
 def test_a_skipped_sample_may_be_out_of_range(hold, rng):
     L, x = builders.factors(rng, 19, 4), builders.vectors(rng, 4, 4)
-    index, mask = [19, 3, -20, 2**62], [0, 1, 0, 0]
+    index, mask = [19, 3, -1, 2**62], [0, 1, 0, 0]
     held = hold(L)
     assert_status(held.update(x, index=index, mask=mask, return_status=True), np.zeros(4))
     assert_factor(held.factors(), reference.updated_by_index(L, x, index, mask=mask))
+
+
+def test_a_negative_entry_names_no_item(hold, rng):
+    L, x = builders.factors(rng, 19, 4), builders.vectors(rng, 2, 4)
+    held = hold(L)
+    if held.backend.device == "cuda":  # looking would mean waiting for the device
+        assert_status(held.update(x, index=[3, -1], return_status=True), [Status.OK, Status.INVALID_ARGUMENT])
+        assert_factor(held.factors(), reference.updated_by_index(L, x[:1], [3]))
+        return
+    for index, mask in [([3, -1], None), ([3, -1], [0, 1]), ([-19], True)]:
+        with pytest.raises(IndexError, match="index % 19"):
+            held.update(x[: len(index)], index=index, mask=mask)
+    assert_same_bits(held.factors(), L)
 
 
 def test_no_samples(hold, rng):

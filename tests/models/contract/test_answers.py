@@ -77,11 +77,11 @@ def test_no_features_or_no_targets(backend, rng, dim, targets, settings):
 
 
 @pytest.mark.parametrize("mask", [2, 0, np.int8(1), [2]], ids=repr)
-def test_reset_warns_of_an_integer_before_it_acts(backend, mask):
+def test_reset_refuses_an_integer_before_it_acts(backend, mask):
     model = covariance(backend, 1, 3)
     model.update(np.ones((3, 1)))
     for reset in (model.reset, CholeskyBank(1, 3, device=backend.device).reset):
-        with pytest.raises(UserWarning, match="index="):
+        with pytest.raises(ValueError, match="index="):
             reset(backend.array(mask) if isinstance(mask, list) else mask)
     assert model.count.tolist() == [1, 1, 1]
     model.reset([0, 2, 0])

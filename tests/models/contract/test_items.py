@@ -87,7 +87,7 @@ def test_put_into_itself_and_reset(backend, name, rng):
     held.put(np.arange(0), make(backend, name, 0))
     assert_same_readings(readings(held), expected)
     twin = held.copy()
-    held.reset(index=[-1, 1, 4])
+    held.reset(index=[4, 1, 4])
     assert_same_readings(readings(held), expected, [0, 2, 3])
     twin.put([1, 4], make(backend, name, 2))
     for rows in rng.standard_normal((3, 5, DIM + 2)):
@@ -100,14 +100,14 @@ def test_put_into_itself_and_reset(backend, name, rng):
 def test_a_bad_index_changes_nothing(backend, name, rng):
     held, other = filled(backend, name, rng), make(backend, name, 2)
     before = readings(held)
-    bad = [(IndexError, [0, 5]), (IndexError, [0, -6]), (IndexError, np.array([0, 2**64 - 1], np.uint64))]
+    bad = [(IndexError, [0, 5]), (IndexError, [0, -1]), (IndexError, np.array([0, 2**64 - 1], np.uint64))]
     bad += [(TypeError, [0.0, 1.0]), (TypeError, [True, False]), (ValueError, [[0, 1]])]
     for error, index in bad:
         for call in [held.take, lambda index: held.put(index, other), lambda index: held.reset(index=index)]:
             with pytest.raises(error, match="index"):
                 call(index)
     for match, call in {
-        "item 0 more than once": lambda: held.put([0, -5], other),
+        "item 0 more than once": lambda: held.put([0, 0], other),
         "one for each": lambda: held.put([0], other),
         "exclude each other": lambda: held.reset(True, index=0),
         "one axis": lambda: held.put([0, 3], make(backend, name, (1, 2))),

@@ -60,7 +60,7 @@ def test_blocks_equal_single_rows(backend, dtype, rng, variant):
 @every_variant
 def test_index_is_single_calls_in_order(backend, rng, variant):
     tracked = Tracked.variant(backend, variant, 2, 5)
-    index = rng.choice([0, 0, 0, 1, -1, -3, 4], 50)
+    index = rng.choice([0, 0, 0, 1, 4, 2, 4], 50)
     rows, mask = tracked.rows(rng, 50), builders.some(rng, 50, 0.8)
     rows[~mask] = np.nan
     tracked.update(rows, index=index, weight=rng.uniform(1, 2, 50), mask=mask)

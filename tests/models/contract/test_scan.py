@@ -26,7 +26,7 @@ def test_every_record_with_every_setting(make, rng, name):
 
 @pytest.mark.parametrize("name", MAIN)
 def test_index_and_min_samples(make, rng, name):
-    model, index = make(name, 4, dtype=np.float32), rng.choice([0, 0, -1, 3, 1], 20)
+    model, index = make(name, 4, dtype=np.float32), rng.choice([0, 0, 3, 3, 1], 20)
     rows, keywords = awkward(rng, model.model, 20)
     check_scan(model, rows, index=index, min_samples=4, **keywords)
 

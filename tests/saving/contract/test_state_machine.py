@@ -72,7 +72,7 @@ class Machine(RuleBasedStateMachine):
     @rule(seed=SEEDS, way=st.sampled_from(["take", "put", "concatenate"]))
     def move(self, seed, way):
         rng, subject, size, before = np.random.default_rng(seed), self.subject, self.batch[0], self.readings()
-        order, cut = rng.integers(-size, size, size), rng.integers(size + 1)
+        order, cut = rng.integers(0, size, size), rng.integers(size + 1)
         if way == "take":
             subject.model = subject.take(order).model
         elif way == "concatenate":
@@ -149,7 +149,7 @@ class BankMachine(Machine):
     @rule(seed=SEEDS, count=st.integers(0, 40), poison=POISONS, raising=FLAGS)
     def update_by_index(self, seed, count, poison, raising):
         rng, L, size = np.random.default_rng(seed), self.subject.factors(), self.batch[0]
-        x, index = builders.vectors(rng, count, self.width, self.dtype), rng.integers(-size, size, count)
+        x, index = builders.vectors(rng, count, self.width, self.dtype), rng.integers(0, size, count)
         bad, expected, changed = poisoned(rng, x, poison), reference.gram(L, np.longdouble), np.zeros(size, bool)
         for sample, item in zip(x[~bad].astype(np.longdouble), index[~bad], strict=True):
             expected[item], changed[item] = expected[item] + np.outer(sample, sample), True
@@ -194,7 +194,9 @@ class BankMachine(Machine):
         assert_vectors(bank.inv_quad(b)[..., None], expected["inv_quad"][..., None], steps)
         assert_vectors(bank.color(b), np.einsum("...ij,...j->...i", L, b, dtype=np.longdouble), steps)
         if len(self.batch) == 1:
-            assert_vectors(bank.whiten(b[:, [-1, 0]], index=[-1, 0]), expected["whiten"][:, [-1, 0]], steps)
+            assert_vectors(
+                bank.whiten(b[:, [-1, 0]], index=[self.batch[0] - 1, 0]), expected["whiten"][:, [-1, 0]], steps
+            )
         assert_matrix(bank.matrices(), reference.gram(L, np.longdouble), self.dtype)
         logs = 2 * np.log(np.diagonal(L, axis1=-2, axis2=-1).astype(np.float64))
         size = (1 + np.abs(logs).sum(axis=-1)).astype(self.dtype)
@@ -224,7 +226,7 @@ class ModelMachine(Machine):
         if way == 1:
             method, shape = self.tracked.update_many, (*self.batch, count)
         elif way == 2 and len(self.batch) == 1:
-            keywords, shape = {"index": rng.integers(-self.batch[0], self.batch[0], count)}, (count,)
+            keywords, shape = {"index": rng.integers(0, self.batch[0], count)}, (count,)
         rows, mask = self.tracked.rows(rng, *shape), builders.some(rng, shape, 0.8)
         keywords |= {"weight": rng.integers(0, 4, shape).astype(float), "mask": mask}
         bad = poisoned(rng, rows, poison) & mask
@@ -236,7 +238,7 @@ class ModelMachine(Machine):
     def scan(self, seed, count, poison, indexed, min_samples):
         rng, keywords, shape = np.random.default_rng(seed), {}, (*self.batch, count)
         if indexed and len(self.batch) == 1:
-            keywords, shape = {"index": rng.integers(-self.batch[0], self.batch[0], count)}, (count,)
+            keywords, shape = {"index": rng.integers(0, self.batch[0], count)}, (count,)
         rows, mask = self.tracked.rows(rng, *shape), builders.some(rng, shape, 0.8)
         keywords |= {"weight": rng.integers(0, 4, shape).astype(float), "mask": mask, "min_samples": min_samples}
         bad = poisoned(rng, rows, poison) & mask
@@ -279,7 +281,7 @@ class ModelMachine(Machine):
             return [*model.mahalanobis(x, return_status=True, **how), *model.logpdf(x, return_status=True, **how)]
 
         if len(self.batch) == 1:
-            index = np.array([2, -3])
+            index = np.array([2, 0])
             chosen, taken = answers(self.subject, x[:2], index=index), answers(self.subject.take(index), x[:2])
             for actual, expected in zip(chosen[:3], taken[:3], strict=True):
                 np.testing.assert_array_equal(actual, expected)
