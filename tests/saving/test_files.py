@@ -412,6 +412,8 @@ def test_format_2_opens_and_continues(cpu_backend, name):
     for _ in range(2):
         actual, expected = saved.__getstate__(), fresh.__getstate__()
         assert actual["settings"] == expected["settings"] and actual["arrays"].keys() == expected["arrays"].keys()
+        if "samples" in actual["arrays"]:  # a sample of weight zero counts for nothing, whatever a file holds there
+            actual["arrays"]["samples"] *= actual["arrays"]["weights"][..., None] != 0
         for entry, array in expected["arrays"].items():
             limit = 100 * np.finfo(np.result_type(array, np.float32)).eps * max(1, np.abs(array).max())
             assert np.abs(actual["arrays"][entry] - array).max() <= limit, entry

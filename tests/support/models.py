@@ -117,6 +117,7 @@ class Tracked:
         return rows[..., : self.dim], rows[..., self.dim :] if "targets" in self.settings else rows[..., self.dim]
 
     def _step(self, item, row, weight, use):
+        row = row if weight != 0 else np.zeros_like(row)  # which may hold NaN
         kept, window = self.samples[item], self.settings.get("window")
         if use and not (np.isfinite(row).all() and np.isfinite(weight)):
             return
@@ -145,7 +146,8 @@ class Tracked:
     def update_many(self, rows, **keywords):
         block, weight, use = self._spread((*self.batch, rows.shape[-2]), rows, keywords)
         for item in self.samples:
-            if np.isfinite(block[item][use[item]]).all() and np.isfinite(weight[item][use[item]]).all():
+            weighty = use[item] & (weight[item] != 0)
+            if np.isfinite(block[item][weighty]).all() and np.isfinite(weight[item][use[item]]).all():
                 for sample in zip(block[item], weight[item], use[item], strict=True):
                     self._step(item, *sample)
         return self.model.update_many(*self.split(rows), **keywords)

@@ -117,7 +117,8 @@ class Series:
     def __init__(self, model, rows, weight=1.0, forgetting=None, mask=True):
         self.model, self.rows, count = model, rows.astype(np.float64), len(rows)
         weight, mask = np.broadcast_to(weight, count).astype(float), np.broadcast_to(mask, count) != 0
-        self.failed = mask & ~(np.isfinite(rows).all(axis=1) & np.isfinite(weight))
+        self.learned = np.where(weight[:, None] == 0, 0, self.rows)  # a weightless row may hold NaN
+        self.failed = mask & ~(np.isfinite(self.learned).all(axis=1) & np.isfinite(weight))
         self.used, self.weight = mask & ~self.failed, weight
         self.forgetting = np.broadcast_to(model.forgetting if forgetting is None else forgetting, count).astype(float)
 
@@ -127,7 +128,7 @@ class Series:
         kept = steps[self.used[steps]]
         fades = np.append(np.cumprod(self.forgetting[kept][::-1])[::-1], 1.0)
         x = np.ones(self.model.dim) if x is None else x
-        return expected_values(self.model, self.rows[kept], self.weight[kept], fades[1:], x, fades[0], min_samples)
+        return expected_values(self.model, self.learned[kept], self.weight[kept], fades[1:], x, fades[0], min_samples)
 
     def check(self, path, min_samples=0, at=None):
         """``path`` is right at every row, or ``at`` some."""

@@ -52,9 +52,9 @@ def assert_alike(actual, expected):
 
 @every_kind
 def test_moved_items_continue(backend, name, rng):
-    source, target, order = filled(backend, name, rng), filled(backend, name, rng), np.array([3, 0, -1, 1, 2])
+    source, target, order = filled(backend, name, rng), filled(backend, name, rng), np.array([3, 0, 4, 1, 2])
     readings(target)  # what it remembers has to go
-    target.put(np.argsort(order % 5), source)
+    target.put(np.argsort(order), source)
     parts = [source.take(3), source.take(order[:0]), source.take(order[1:])]
     moved = [source.take(order), target, Hosted(backend, cholup.concatenate(part.model for part in parts))]
     for rows in rng.standard_normal((6, 5, DIM + 2)):
@@ -200,7 +200,7 @@ def answers(held, x, ddof, **how):
 @every_kind
 def test_index_equals_take_whatever_came_before(backend, name, rng):
     held, steps = filled(backend, name, rng, 11), 60 if backend.device == "cpu" else 6
-    indices = [np.array([0, -1, 1, 2, 2]), 3, np.arange(0), np.array([4, 3, 0], np.int8), np.arange(11), -10]
+    indices = [np.array([0, 10, 1, 2, 2]), 3, np.arange(0), np.array([4, 3, 0], np.int8), np.arange(11), -10]
     for step in range(steps):
         index, ddof, change = indices[step % 6], int(rng.integers(2)), rng.integers(7)
         for shape in [np.shape(index), (), (2, 1)]:

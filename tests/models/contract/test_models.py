@@ -104,7 +104,7 @@ def test_a_skipped_item_is_not_faded(backend, rng, variant):
 def test_a_failed_item_keeps_its_state(backend, rng, variant):
     tracked = Tracked.variant(backend, variant, 3, 6).feed(rng, 20)
     before, rows, weight = tracked.readings(), tracked.rows(rng, 6), np.ones(6)
-    rows[0, 0], rows[1, -1], weight[2], weight[3], rows[4, 1], weight[4] = np.nan, -np.inf, np.nan, np.inf, np.nan, 0
+    rows[0, 0], rows[1, -1], weight[2], weight[3], rows[4, 1], weight[4] = np.nan, -np.inf, np.nan, np.inf, np.nan, 2
     expected = [Status.NOT_FINITE] * 5 + [Status.OK]
     assert_status(tracked.update(rows, weight=weight, return_status=True), expected)
     with pytest.raises(FactorError) as caught:

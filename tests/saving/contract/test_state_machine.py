@@ -229,7 +229,7 @@ class ModelMachine(Machine):
             keywords, shape = {"index": rng.integers(0, self.batch[0], count)}, (count,)
         rows, mask = self.tracked.rows(rng, *shape), builders.some(rng, shape, 0.8)
         keywords |= {"weight": rng.integers(0, 4, shape).astype(float), "mask": mask}
-        bad = poisoned(rng, rows, poison) & mask
+        bad = poisoned(rng, rows, poison) & mask & (keywords["weight"] > 0)
         status = (bad.any(axis=-1) if way == 1 else bad) * Status.NOT_FINITE
         self.expect(lambda **how: method(rows, **keywords, **how), raising, status)
         self.tracked.check()
@@ -241,7 +241,7 @@ class ModelMachine(Machine):
             keywords, shape = {"index": rng.integers(0, self.batch[0], count)}, (count,)
         rows, mask = self.tracked.rows(rng, *shape), builders.some(rng, shape, 0.8)
         keywords |= {"weight": rng.integers(0, 4, shape).astype(float), "mask": mask, "min_samples": min_samples}
-        bad = poisoned(rng, rows, poison) & mask
+        bad = poisoned(rng, rows, poison) & mask & (keywords["weight"] > 0)
         record = tuple(name for name in scans.records(self.subject.model) if rng.random() < 0.5)
         assert_status(self.tracked.scan(rows, record=record, **keywords), bad * Status.NOT_FINITE)
         self.tracked.check()
