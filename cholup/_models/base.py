@@ -228,12 +228,14 @@ class Model(Holder):
 
     # ---- Changes
 
-    def _learn(self, call: str, run: Callable[[Feed], Array], x: Any, y: Any, **arguments: Any) -> Array:
+    def _learn(self, call: str, run: Callable[[Feed], Array], x: Any, arguments: dict[str, Any]) -> Array:
         """Check the samples, and return the status of `run` on them. Their labels stay if any is learned."""
-        design, known = self._design, self._column_labels
+        design, known, y = self._design, self._column_labels, arguments["y"]
+        if type(x) is np.ndarray and (type(y) is np.ndarray or not design.targets):
+            return run(check_feed(design, self._batch, call, x, **arguments))
         x, labels = match_columns("x" if call == "update" else "X", x, known.labels)
         y, target_labels = match_columns("y", y, known.target_labels) if design.targets else (y, None)
-        feed = check_feed(design, self._batch, call, x, y, **arguments)
+        feed = check_feed(design, self._batch, call, x, **arguments | {"y": y})
         if (labels, target_labels) == known:
             return run(feed)
         self._column_labels = ColumnLabels(labels, target_labels)  # first, since an interrupt leaves rows learned
@@ -269,13 +271,13 @@ class Model(Holder):
         return_status = check_flag("return_status", return_status)
         arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
         with self._working(x=x, **arguments):
-            status = self._learn("update", self._summaries.step, x, **arguments)
+            status = self._learn("update", self._summaries.step, x, arguments)
             return conclude(None, status, return_status, "item" if index is None else "sample")
 
     def _update_many(self, X: Any, return_status: Any, **arguments: Any) -> Any:
         return_status = check_flag("return_status", return_status)
         with self._working(X=X, **arguments):
-            status = self._learn("update_many", self._summaries.add_block, X, index=None, **arguments)
+            status = self._learn("update_many", self._summaries.add_block, X, arguments | {"index": None})
             return conclude(None, status, return_status)
 
     def _check_record(self, record: Any) -> tuple[str, ...]:
@@ -294,7 +296,7 @@ class Model(Holder):
         min_samples = check_size("min_samples", min_samples)
         path: dict[str, Array] = {}
         with self._working(X=X, **arguments):
-            status = self._learn("scan", partial(self._record, names, min_samples, path), X, **arguments)
+            status = self._learn("scan", partial(self._record, names, min_samples, path), X, arguments)
             return conclude(path, status, return_status, "row")
 
     def _record(self, names: tuple[str, ...], min_samples: int, path: dict[str, Array], feed: Feed) -> Array:

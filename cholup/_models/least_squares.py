@@ -366,7 +366,8 @@ class RecursiveLeastSquares(Model):
         if not unit_noise or (found := self._read_at(names, x, index)) is None:
             with self._working(x=x, index=index, noise=noise):
                 items = self._items(index)
-                queries, deviation = self._check_queries(x, items)[0], self._noise_deviation(noise, items)
+                queries = self._check_queries(x, items)[0]
+                deviation: Any = 1.0 if unit_noise else self._noise_deviation(noise, items)
                 found = self._read_at(names, queries, items) or {
                     name: self._rounded(self._report(name, items, queries)) for name in names
                 }
