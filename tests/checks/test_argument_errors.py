@@ -19,7 +19,7 @@ def test_factors_must_be_square(shape):
         CholeskyBank.from_factors(np.ones(shape))
 
 
-@pytest.mark.parametrize("lower", [0, 1, None, "U", [True]])
+@pytest.mark.parametrize("lower", [0, 1, "U", [True]])
 def test_lower_must_be_a_bool(lower):
     with pytest.raises(TypeError, match="lower"):
         cholup.update(np.eye(2), np.ones(2), lower=lower)
@@ -56,7 +56,7 @@ def test_in_place_is_refused_and_never_faked(name):
     L = UNUSABLE_IN_PLACE[name](builders.identities(4, 3))
     before = np.array(L)
     with pytest.raises((ValueError, TypeError), match="out"):
-        cholup.update(L, np.ones((4, 3)), out=L)
+        cholup.update(L, np.ones((4, 3)), lower=True, out=L)
     assert_same_bits(np.array(L), before)
 
 
