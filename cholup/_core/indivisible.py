@@ -1,30 +1,27 @@
-"""Keeps signals and a lack of memory from stopping a change to several arrays halfway."""
+"""Keeps signals from stopping a change halfway, where it takes several launches on a GPU."""
 
 import contextlib
+import ctypes
+import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-
-LARGE = 1 << 22  # bytes touched, from which a change is slow enough to hide the cost of guarding it
 _SIGNALS = signal.valid_signals()
-_UNGUARDED = contextlib.nullcontext()
+_LIBC = ctypes.CDLL(None) if os.name == "posix" else None
 
 
-def indivisible(xp: Any, touched: int, temporary: int) -> AbstractContextManager[None]:
-    """For a single pass over `touched` bytes, with at most `temporary` more in use at a time.
-
-    If those cannot be had, the block does not start. Ctrl-C waits until it ends.
-    """
-    return _guarded(temporary) if xp is np and touched + temporary >= LARGE else _UNGUARDED
-
-
-def _guarded(temporary: int) -> AbstractContextManager[None]:
-    np.empty(temporary, np.uint8)
-    return held_signals()
+def _set_python_handler(number: int, handler: Any) -> None:
+    """`signal.signal` alone would also displace a handler that an extension, such as polars, has set below Python."""
+    action = ctypes.create_string_buffer(1024)  # room for any system's struct sigaction
+    if _LIBC:
+        _LIBC.sigaction(number, None, action)
+    try:
+        signal.signal(number, handler)
+    finally:
+        if _LIBC:
+            _LIBC.sigaction(number, action, None)
 
 
 @contextlib.contextmanager
@@ -35,10 +32,10 @@ def held_signals() -> Iterator[None]:
     held: dict[int, Any] = {}
     try:
         for number in handlers:
-            signal.signal(number, held.__setitem__)
+            _set_python_handler(number, held.__setitem__)
         yield
     finally:
         for number, handler in handlers.items():
-            signal.signal(number, handler)
+            _set_python_handler(number, handler)
         for number, frame in held.items():
             handlers[number](number, frame)

@@ -68,6 +68,7 @@ class Kernels(FactorKernels, Protocol):
         mask: Array | None,
         bounds: Array | None,
         status: Array,
+        interruptible: bool,
     ) -> None: ...
     def learn_series(
         self,
@@ -84,10 +85,10 @@ class Kernels(FactorKernels, Protocol):
         status: Array,
     ) -> None: ...
     def learn_least_squares(
-        self, factors: Factors, weights: Array, pre: Array, error: Array | None, mask: Array | None
+        self, factors: Factors, weights: Array, pre: Array, error: Array | None, mask: Array | None, learn: object
     ) -> Array: ...
     def try_least_squares(
-        self, factors: Factors, weights: object, pre: object, error: object, most_bytes: int
+        self, factors: Factors, weights: object, pre: object, error: object, learn: object
     ) -> Array | None: ...
     def try_rule(
         self, form: int, weights: object, pre: object, post: object, other: object, rate: float, beta: float

@@ -83,17 +83,15 @@ def derivative(point: tuple[Array, ...], parts: tuple[Array, ...], result: Array
 
 def learn(step: Step, source: Array, target: Array, adds: bool) -> Array:
     status = np.zeros(target.shape[:-2], np.int8)
-    loader.active.kernels[target.dtype].learn_rule(step.form, adds, source, target, *step[1:], status)
+    loader.active.kernels[target.dtype].learn_rule(step.form, adds, source, target, *step[1:], status, True)
     return status
 
 
 def bound_learn(step: Step, source: Array, target: Array, adds: bool) -> Callable[[], Array | None]:
     """`learn` for arrays that stay where they are, at the least cost. The call gives the status if any item failed."""
     status = np.zeros(target.shape[:-2], np.int8)
-    call, clean = (
-        partial(loader.active.kernels[target.dtype].learn_rule, step.form, adds, source, target, *step[1:], status),
-        bytes(status.size),
-    )
+    kernel, clean = loader.active.kernels[target.dtype].learn_rule, bytes(status.size)
+    call = partial(kernel, step.form, adds, source, target, *step[1:], status, True)
 
     def run() -> Array | None:
         call()
@@ -113,7 +111,8 @@ def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
 
 
 def learn_least_squares(bank: Packed, weights: Array, step: Step) -> Array:
-    return bank.kernels.learn_least_squares(bank, weights, step.pre, step.post, step.mask)  # type: ignore[no-any-return]
+    learn = loader.active.kernels[weights.dtype].learn_rule
+    return bank.kernels.learn_least_squares(bank, weights, step.pre, step.post, step.mask, learn)  # type: ignore[no-any-return]
 
 
 def try_update(

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._checks.arguments import check_flag
+from .._checks.conversion import as_floats
 from .._checks.output import all_detached, detached, is_same_view
 from .._core.arrays import Array
-from .._core.indivisible import LARGE, indivisible
+from .._core.indivisible import held_signals
 from .._core.jobs import Form, Step
 from .._core.status import Status, conclude
 from .._cpu import launcher as cpu
@@ -27,8 +28,8 @@ def apply_least_squares(
         raise TypeError(f"factor is {packed.dtype}, and the learning rules are real: use RecursiveLeastSquares instead")
     if mask is None and type(return_status) is bool and packed.kernels and (out is weights or out is None):
         target = weights.copy("K") if out is None and type(weights) is np.ndarray else out
-        with factor._lock:  # a large step has to be guarded against Ctrl-C, below
-            status = packed.kernels.try_least_squares(packed, target, pre, error, LARGE)
+        with factor._lock:
+            status = packed.kernels.try_least_squares(packed, target, pre, error, packed.kernels.learn_rule)
         if status is not None:
             return conclude(target, status, return_status)
     with together(weights=weights, pre=pre, error=error, factor=packed.data, mask=mask, out=out), factor._lock:
@@ -40,21 +41,17 @@ def apply_least_squares(
             )
         step = connection.step(Form.LINEAR, pre, connection.per_row("error", error), -1.0, mask)
         return_status, target = check_flag("return_status", return_status), check_target(connection, weights, out)
-        if connection.xp is np and connection.dtype == factor.dtype:
-            step = all_detached(step, target)
-            with indivisible(np, factor.nbytes + target.nbytes, 0):
-                if not is_same_view(weights, target):
-                    target[...] = weights
-                status = cpu.learn_least_squares(packed, target, step)
+        if connection.xp is np:
+            step = all_detached(step._replace(pre=as_floats("pre", pre, factor.dtype)), target)
+            if not is_same_view(weights, target):
+                target[...] = weights
+            status = cpu.learn_least_squares(packed, target, step)
         else:
-            status = _by_public_calls(connection, step, pre, factor, weights, target)
+            status = _on_gpu(connection, step, pre, factor, weights, target)
         return conclude(target if out is None else out, status, return_status)
 
 
-def _by_public_calls(
-    connection: Connection, step: Step, pre: Any, factor: CholeskyBank, weights: Array, target: Array
-) -> Array:
-    """For a GPU, or a bank whose dtype is not the weights'."""
+def _on_gpu(connection: Connection, step: Step, pre: Any, factor: CholeskyBank, weights: Array, target: Array) -> Array:
     xp = connection.xp
     use = xp.ones((), bool) if step.mask is None else step.mask
     finite = xp.isfinite(step.post).all(axis=-1) & xp.isfinite(step.pre).all(axis=-1)
@@ -66,7 +63,7 @@ def _by_public_calls(
     status = xp.where(use > 1, Status.INVALID_ARGUMENT.value, status).astype(np.int8)
     step = all_detached(step._replace(pre=gain), target)
     source = weights if is_same_view(weights, target) else detached(weights, target)
-    with indivisible(xp, factor.nbytes + target.nbytes, 2 * gain.nbytes + 16 * status.size):
+    with held_signals():
         status |= factor.update(pre, mask=(use != 0) & (status == 0), return_status=True)
         status |= write(step._replace(mask=xp.asarray((use != 0) & (status == 0))), source, target, adds=True)
     return status  # type: ignore[no-any-return]

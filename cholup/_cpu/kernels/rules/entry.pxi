@@ -58,7 +58,8 @@ cdef int read_rule(RuleJob* job, Batch* batch, int form, cnp.ndarray target, pre
     return 0
 
 
-cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, beta, mask, bounds, status):
+cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, beta, mask, bounds, status,
+                 bint interruptible):
     """Write the new weights, or their change, to `target`. Skipped and failed items are not written."""
     cdef RuleJob job
     cdef Batch batch
@@ -66,12 +67,14 @@ cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, be
     read_operand(&job.source, source, &batch)
     job.adds = adds
     # An item's rows may go to several threads, so all its inputs are checked before any of them starts.
-    run(check_rule, &job, batch.size, 1, 20 + (2 * job.rows + job.groups * job.columns) * REAL_BYTES / 30.0, 0)
+    cdef Py_ssize_t together = 1 if interruptible else batch.size
+    run(check_rule, &job, batch.size, 1, 20 + (2 * job.rows + job.groups * job.columns) * REAL_BYTES / 30.0, 0, True,
+        together)
     if job.columns:
         run(apply_rule, &job, batch.size * job.rows, rows_together(&job.target),
             0.2 + (job.columns + 1) * REAL_BYTES / 25.0 + 50.0 / max(job.rows, 1),
             (2 * blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME)) + blocks_in(job.columns) + 3) * VECTOR_BYTES,
-            True, job.rows)
+            True, together * job.rows)
 
 
 def try_rule(int form, weights, pre, post, other, double rate, double beta):
@@ -85,7 +88,7 @@ def try_rule(int form, weights, pre, post, other, double rate, double beta):
             and (not reads_other(<Form> form) or is_plain_vectors(other, &batch, weights, 0))):
         return None
     status = cnp.PyArray_ZEROS(batch.ndim, batch.shape, cnp.NPY_INT8, 0)
-    learn_rule(form, True, weights, weights, pre, post, other, rate, beta, None, None, status)
+    learn_rule(form, True, weights, weights, pre, post, other, rate, beta, None, None, status, True)
     return status
 
 

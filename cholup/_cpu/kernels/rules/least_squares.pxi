@@ -14,8 +14,37 @@ cdef void scale_gain(real* z, Py_ssize_t dim) noexcept:
         z[i] = z[i] * inverse * squares
 
 
-cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, cnp.ndarray error, mask):
-    # The job has its stack.
+cdef bint is_finite_in(int type_number, const char* data, Py_ssize_t step, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t i
+    cdef double wide
+    cdef float narrow
+    if type_number == real_type():
+        return vector_is_finite(data, step, size)
+    for i in range(size):
+        if not (isfinite((<double*> memcpy(&wide, data + i * step, 8))[0]) if REAL_BYTES == 4
+                else isfinite((<float*> memcpy(&narrow, data + i * step, 4))[0])):
+            return False
+    return True
+
+
+cdef cnp.ndarray in_other_precision(cnp.ndarray values):
+    # NumPy's cast would warn of an overflow, which runs Python code.
+    cdef cnp.ndarray other = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(values), cnp.PyArray_DIMS(values),
+                                               cnp.NPY_FLOAT64 if REAL_BYTES == 4 else cnp.NPY_FLOAT32, 0)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(values)):
+        if REAL_BYTES == 4:
+            (<double*> cnp.PyArray_DATA(other))[i] = (<real*> cnp.PyArray_DATA(values))[i]
+        else:
+            (<float*> cnp.PyArray_DATA(other))[i] = <float> (<real*> cnp.PyArray_DATA(values))[i]
+    return other
+
+
+cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, cnp.ndarray error, mask, learn):
+    # The job has its stack. `learn` is the `learn_rule` of the weights' dtype, which `error` has too. From the first
+    # change to the last no Python code runs, so no signal handler can split a step.
+    cdef int weights_type = cnp.PyArray_TYPE(weights)
+    cdef Py_ssize_t weight_bytes = cnp.PyArray_ITEMSIZE(weights)
     cdef UpdateJob updating
     cdef Batch batch
     cdef Operand errors, use
@@ -34,38 +63,42 @@ cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, 
     for item in range(batch.size):
         scale_gain(<real*> cnp.PyArray_DATA(z) + item * dim, dim)
     run_solve(solving, z, gain, later, False, True)
+    if weights_type != real_type():
+        gain = in_other_precision(gain)
     for item in range(batch.size):
         if not in_use(&use, item):
             status[item] = OK
-        elif not vector_is_finite(address(&errors, item), errors.step, rows):
+        elif not is_finite_in(weights_type, address(&errors, item), errors.step, rows):
             status[item] = NOT_FINITE
-        elif status[item] == OK and outcome[item] != OK:
+        elif status[item] == OK and (outcome[item] != OK or not is_finite_in(
+                weights_type, cnp.PyArray_BYTES(gain) + item * dim * weight_bytes, weight_bytes, dim)):
             status[item] = BAD_FACTOR
         outcome[item] = in_use(&use, item) and status[item] == OK  # from here on, `later` is the mask
     updating.stack = solving.stack
-    run_update(&updating, pre, 1.0, 1.0, later, first, None, None)
+    read_update(&updating, pre, 1.0, 1.0, later, first, None, None)
+    cdef Plan plan = plan_update(&updating)
+    run(plan.task, &updating, batch.size, plan.multiple, plan.nanoseconds, plan.scratch_bytes, True, batch.size)
     for item in range(batch.size):
         outcome[item] &= status[item] == OK
-    learn_rule(LINEAR, True, weights, weights, gain, error, None, -1.0, 0.0, later, None, first)
+    learn(LINEAR, True, weights, weights, gain, error, None, -1.0, 0.0, later, None, first, False)
     return first
 
 
-def learn_least_squares(factors, weights, pre, error, mask):
+def learn_least_squares(factors, weights, pre, error, mask, learn):
     """One step in place; returns the status. An item's factor and weights change together or not at all."""
     cdef SolveJob job
     read_stack(&job.stack, factors)
-    return run_least_squares(&job, weights, pre, error, mask)
+    return run_least_squares(&job, weights, pre, error, mask, learn)
 
 
-def try_least_squares(factors, weights, pre, error, Py_ssize_t most_bytes):
-    """Like `try_update`, for a bank of this dtype that takes less than `most_bytes` with its weights."""
+def try_least_squares(factors, weights, pre, error, learn):
+    """Like `try_update`, for a bank and weights of this dtype."""
     cdef SolveJob job
     cdef const Batch* batch = &job.stack.batch
     cdef cnp.ndarray storage = factors.data
     read_stack(&job.stack, factors)
     if not (is_plain_input(weights, real_type(), batch, 2, storage) and cnp.PyArray_ISWRITEABLE(weights)
             and cnp.PyArray_DIM(weights, batch.ndim + 1) == job.stack.first.dim
-            and cnp.PyArray_NBYTES(storage) + cnp.PyArray_NBYTES(weights) < most_bytes
             and is_plain_vectors(pre, batch, weights, 1) and is_plain_vectors(error, batch, weights, 0)):
         return None
-    return run_least_squares(&job, weights, pre, error, None)
+    return run_least_squares(&job, weights, pre, error, None, learn)
