@@ -17,6 +17,7 @@ from .._checks.arguments import (
     check_room,
     check_size,
 )
+from .._checks.labels import check_row_order
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
 from .._core.arrays import FLOAT32, FLOAT64, Array, Shape, conjugated, gram, namespace, real_dtype, transposed
 from .._core.packed import Packed
@@ -277,10 +278,11 @@ class CholeskyBank(Holder):
             status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
             conclude(None, status, None)
 
-    def _chosen(self, index: Any) -> Packed:
+    def _chosen(self, index: Any, name: str, vectors: Any) -> Packed:
         """The factors, or copies of those that `index` names."""
         if index is None:
             return self._packed
+        check_row_order(name, vectors, {"index": index})
         with self._working(index=index):
             items = check_items(index, self.batch, namespace(self._packed.data))
             chosen = self._launcher.allocate(self.dim, items.shape, self.dtype)
@@ -302,7 +304,7 @@ class CholeskyBank(Holder):
     def solve_vec(self, b: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
         """Return ``A⁻¹ b``, as `cholup.solve_vec`. With `index`, the batch is the items that it names."""
         with self._lock:
-            return substitute(self._chosen(index), "b", b, return_status, backward=True)
+            return substitute(self._chosen(index, "b", b), "b", b, return_status, backward=True)
 
     @overload
     def whiten(
@@ -322,7 +324,8 @@ class CholeskyBank(Holder):
         """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`, as `cholup.whiten`."""
         adjoint = check_flag("adjoint", adjoint)
         with self._lock:
-            return substitute(self._chosen(index), "x", x, return_status, forward=not adjoint, backward=adjoint)
+            chosen = self._chosen(index, "x", x)
+            return substitute(chosen, "x", x, return_status, forward=not adjoint, backward=adjoint)
 
     @overload
     def inv_quad(
@@ -339,12 +342,12 @@ class CholeskyBank(Holder):
     def inv_quad(self, x: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
         """Return ``xᵀ A⁻¹ x``, as `cholup.inv_quad`."""
         with self._lock:
-            return substitute(self._chosen(index), "x", x, return_status, squared=True)
+            return substitute(self._chosen(index, "x", x), "x", x, return_status, squared=True)
 
     def color(self, z: ArrayLike, *, adjoint: bool = False, index: ArrayLike | None = None) -> Array:
         """Return ``L z``, or ``Lᵀ z`` if `adjoint`, as `cholup.color`."""
         with self._lock:
-            return multiply(self._chosen(index), z, adjoint)
+            return multiply(self._chosen(index, "z", z), z, adjoint)
 
     def logdet(self) -> Array:
         """Return ``log det A``, as `cholup.logdet`."""

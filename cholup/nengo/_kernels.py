@@ -137,7 +137,7 @@ class _RLS(Kernel):
 
         def call() -> Array | None:
             if type(slots[0][0]) is not _Share:  # as after a reset, or after unpickling, which comes later
-                bank = CholeskyBank.from_factors(np.stack([slot[0].factors() for slot in slots]))
+                bank = CholeskyBank.from_factors(np.stack([slot[0].factors() for slot in slots]), lower=True)
                 for item, slot in enumerate(slots):
                     slot[0] = _Share(bank, item)
             status = cpu.learn_least_squares(slots[0][0].bank._packed, typed, step)

@@ -90,7 +90,7 @@ def test_update_matches_a_fresh_factorisation(batch, chunks, wrap, dtype, rng):
 
 def test_axes_of_size_one_broadcast(rng):
     L, X, weight = factors(rng, (4, 5)), rng.standard_normal((1, 5, ROWS, DIM)), rng.random((4, 1, 1))
-    lazy = update_many(da.from_array(L, (3, 5, 3, 3)), da.from_array(X, (1, 2, 10, 3)), weight=weight, mask=1e-60)
+    lazy = update_many(da.from_array(L, (3, 5, 3, 3)), da.from_array(X, (1, 2, 10, 3)), weight=weight, mask=-1e-60)
     assert lazy.chunks == ((3, 1), (2, 2, 1), (DIM,), (DIM,))
     assert_factor(lazy.compute(), expected_factors(L, X, weight), steps=ROWS)
 

@@ -126,7 +126,7 @@ def test_a_duplicate_is_equal_and_independent(backend, dtype, shape, rng, how):
 
 
 def test_items_can_be_chosen_and_moved(backend, dtype, shape, rng):
-    L, index = builders.factors(rng, *shape, dtype), np.array([2, 0, -1, 0])
+    L, index = builders.factors(rng, *shape, dtype), np.array([2, 0, shape[0] - 1, 0])
     b, chosen = builders.vectors(rng, 4, shape[1], dtype), backend.array(index)
     bank = CholeskyBank.from_factors(backend.array(L))
     solved = backend.host(bank.solve_vec(backend.array(b), index=chosen))

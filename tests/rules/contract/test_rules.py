@@ -108,7 +108,7 @@ def test_a_skipped_item_keeps_its_bits_and_may_hold_nan(backend, dtype, rng, rul
 @every_rule
 def test_any_mask_value_but_zero_means_use(backend, rng, rule):
     case = rules.problem(rng, rule, (2, 3), 4, 5, np.float32)
-    for mask in [True, False, 0, np.array([[256], [0]]), np.array([[1e-60, -0.0, -1]])]:
+    for mask in [True, False, 0, np.array([[256], [0]]), np.array([[-1e-60, -0.0, -1]])]:
         for way in ["in-place", "delta"]:
             rules.check(backend, rule, case | {"mask": mask}, way)
 

@@ -10,7 +10,7 @@ cdef enum:
     ROWS_LOOKED_AT = 3
 
 
-cdef inline scalar entry_at(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
+cdef inline scalar scalar_in(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
     return get_scalar(f.data + i * f.down + k * f.across)
 
 
@@ -22,10 +22,10 @@ cdef bint shows_entries_above(const Factor* f) noexcept nogil:
     # In the first rows, beside the diagonal, or in the last column.
     cdef Py_ssize_t i, k
     for i in range(f.dim - 1):
-        if entry_at(f, i, i + 1) != 0 or entry_at(f, i, f.dim - 1) != 0:
+        if scalar_in(f, i, i + 1) != 0 or scalar_in(f, i, f.dim - 1) != 0:
             return True
         for k in range(i + 2, f.dim - 1 if i < ROWS_LOOKED_AT else 0):
-            if entry_at(f, i, k) != 0:
+            if scalar_in(f, i, k) != 0:
                 return True
     return False
 
@@ -42,10 +42,10 @@ cdef int narrow_mistakes(const Factor* f, int possible) noexcept nogil:
         row = column = asymmetry = misfit = terms = 0
         filled[count] = k
         for i in range(k + 1, f.dim):
-            r, c = entry_at(f, k, i), entry_at(f, i, k)
+            r, c = scalar_in(f, k, i), scalar_in(f, i, k)
             row, column, asymmetry = row + size_of(r), column + size_of(c), asymmetry + size_of(c - scalar_conjugate(r))
             for m in range(count + 1 if count < ROWS_LOOKED_AT else 0):
-                term = scalar_conjugate(entry_at(f, filled[m], i)) * entry_at(f, filled[m], k)
+                term = scalar_conjugate(scalar_in(f, filled[m], i)) * scalar_in(f, filled[m], k)
                 c, terms = c - term, terms + size_of(term)
             misfit += size_of(c)
         if column != 0:
@@ -68,7 +68,7 @@ cdef int mistakes_in(const Stack* stack) noexcept nogil:
     cdef Factor f
     for n in range(items if stack.first.dim > 1 else 0):
         f = factor_of(stack, n * (size - 1) // (items - 1) if n else 0)
-        if entry_at(&f, 0, 1) == 0 and entry_at(&f, 1, 0) != 0:
+        if scalar_in(&f, 0, 1) == 0 and scalar_in(&f, 1, 0) != 0:
             return 0
         if shows_entries_above(&f):
             possible, shown = narrow_mistakes(&f, possible), True
