@@ -5,14 +5,16 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .arrays import COMPLEX128, FLOAT64, Array, Scalars, Shape, real_dtype
+from .arrays import COMPLEX128, FLOAT64, Array, Scalars, Shape, gram, namespace, real_dtype
 
 Layout = dict[str, tuple[Shape, np.dtype[Any]]]
 """The shape for one item, and the dtype, of each of several arrays."""
 
 INT64, INT8 = np.dtype(np.int64), np.dtype(np.int8)
-_NUMBERS = {"mean", "mean_low", "triangles", "ridged", "forecast", "coef", "covariance", "scatter", "factor"}
+_NUMBERS = {"mean", "mean_low", "triangles", "ridged", "forecast", "draw", "coef", "covariance", "scatter", "factor"}
 """The fields and readings that are complex in a complex model."""
+OF_A_VECTOR = frozenset({"forecast", "forecast_std", "mahalanobis", "logpdf", "status", "draw"})
+"""The readings that need one. A scan takes them before it learns the row."""
 
 
 class Flaw(enum.IntEnum):
@@ -62,15 +64,20 @@ class Design(NamedTuple):
         return np.full(self.dim, self.ridge)
 
     def probe(self) -> Array:
-        """A vector with no pattern that data are likely to share, to start inverse iteration."""
-        probe: Array = np.sin(np.arange(1.0, self.dim + 1) ** 2)
+        """Numbers with no pattern that data are likely to share. Any `dim` in a row start an inverse iteration."""
+        probe: Array = np.sin(np.arange(1.0, 2 * self.dim + 1) ** 2)
         return probe
+
+    def covariance_from(self, scatter: Array) -> Array:
+        with np.errstate(all="ignore"):
+            covariance: Array = gram(scatter) + self.ridge * namespace(scatter).eye(self.dim)
+        return covariance
 
     def fields(self) -> dict[str, Shape]:
         """The parts of a record, in the kernels' order. docs/files.md says what each holds."""
-        numbers = "count", "n_samples", "steps", "roundings", "decay", "fade", "fractional", "inherited"
+        numbers = "count", "n_samples", "steps", "roundings", "decay", "fade", "fractional", "inherited", "pending"
         vector, triangle = (self.dim,), (self.width * (self.width + 1) // 2,)
-        own = {"heard": vector} if self.regression else {"freedom": (), "mean": vector, "mean_low": vector}
+        own = {"presence": vector} if self.regression else {"freedom": (), "mean": vector, "mean_low": vector}
         triangles = ["triangles", "ridged"] if self.ridged else ["triangles"]
         return dict.fromkeys(numbers, ()) | own | dict.fromkeys(triangles, triangle)
 
@@ -89,11 +96,12 @@ class Design(NamedTuple):
     def readings(self, dtype: np.dtype[Any]) -> Layout:
         """All that can be read of an item, with results in the precision of `dtype`."""
         vector, square = (self.dim,), (self.dim, self.dim)
-        shapes: dict[str, Shape] = dict.fromkeys(["forecast_std", "mahalanobis", "logpdf", "divisor"], ())
+        shapes: dict[str, Shape] = dict.fromkeys(["forecast_std", "mahalanobis", "logpdf"], ())
         shapes |= dict.fromkeys(["forecast", "rss", "noise"], self.targets)  # noise is the residuals' deviation
         shapes |= dict.fromkeys(["coef", "stderr"], (*self.targets, self.dim))
-        shapes |= dict.fromkeys(["mean", "mean_low"], vector)
-        shapes |= dict.fromkeys(["covariance", "scatter", "factor"], square)  # the last two are lower factors
+        shapes |= {"mean": vector, "draw": shapes["coef"] if self.regression else vector}
+        # The last two are lower factors: of the covariance without its ridge, and of the covariance or G.
+        shapes |= dict.fromkeys(["covariance", "scatter", "factor"], square)
         fixed: dict[str, np.dtype[Any]] = {
             "count": FLOAT64,
             "n_samples": INT64,
@@ -117,6 +125,17 @@ class Feed(NamedTuple):
     forgetting: Scalars | None
     mask: Array | None
     items: Array | None = None  # each sample's, if there is an index
+
+    def of_item(self, place: tuple[int, ...]) -> "Feed":
+        """One item's rows of a block on the host."""
+
+        def own(part: Any) -> Any:
+            if not getattr(part, "ndim", 0):
+                return part
+            rows = part[tuple(min(i, n - 1) for i, n in zip(place, part.shape, strict=False))]
+            return np.broadcast_to(rows, (self.x.shape[-2], *rows.shape[1:]))
+
+        return Feed((), *map(own, self[1:]))
 
 
 class Summaries(Protocol):
@@ -147,9 +166,16 @@ class Summaries(Protocol):
     def add_block(self, feed: Feed) -> Array:
         """Learn each item's rows, or none of them if one is bad."""
 
+    def scan(self, feed: Feed, path: dict[str, Array], min_samples: int, status: Array) -> None:
+        """Learn the rows one by one, and fill `path` and `status`, which have an entry for each."""
+
     def merge(self, later: Self) -> Array: ...
     def read(
         self, names: tuple[str, ...], shape: Shape, items: Array | None, dtype: np.dtype[Any], ddof: float = 1.0,
         x: Array | None = None,
     ) -> dict[str, Array]:  # fmt: skip
-        """New arrays, with the items in `shape`. `x` has a vector for each, if any reading needs one."""
+        """New arrays, with the items in `shape`.
+
+        Either all the readings are `OF_A_VECTOR` or none is. Then `x` has all of the items' axes, perhaps with more in
+        front, and the results broadcast over both. For "draw" it is white noise, with all targets' in a row.
+        """

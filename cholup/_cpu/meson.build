@@ -1,11 +1,13 @@
 py.install_sources(
   '__init__.py',
   '_features.pyi',
+  'blocks.py',
   'gradients.pyi',
   'kernels.pyi',
   'launcher.py',
   'loader.py',
   'models.pyi',
+  'records.py',
   'stretches.py',
   'summaries.py',
   'threads.py',

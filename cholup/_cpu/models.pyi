@@ -13,8 +13,7 @@ class Engine(Protocol):
         records: Array,
         starts: dict[str, int],
         window: dict[str, Array],
-        ridge: Array,
-        probe: Array,
+        tolerances: dict[str, float],
     ) -> None: ...
     def longest_block(self) -> int: ...
     def advance(
@@ -32,9 +31,10 @@ class Engine(Protocol):
         outputs: dict[str, Array] | None,
         min_samples: float,
         whole: bool,
+        collected: tuple[Array, Array] | None,
     ) -> None: ...
     def read(
-        self, shape: Shape, items: Array | None, x: Array | None, outputs: dict[str, Array], ddof: float
+        self, shape: Shape, items: Array | None, x: Array | None, vectors: int, outputs: dict[str, Array], ddof: float
     ) -> None: ...
     def merge(self, later: Engine, status: Array) -> None: ...
     def chain(self, carry: Engine, status: Array) -> None: ...

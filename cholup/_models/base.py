@@ -21,17 +21,15 @@ from .._checks.arguments import (
 )
 from .._checks.labels import ColumnLabels, Labels, check_row_order, match_columns
 from .._checks.samples import check_chosen, check_items
-from .._core.arrays import FLOAT64, Array, Shape, cast, real_dtype, to_host
+from .._core.arrays import FLOAT64, Array, Shape, real_dtype, to_host
 from .._core.locks import both_locks
 from .._core.status import conclude
 from .._core.summaries import INT8, Design, Feed, Layout
-from .._cpu.summaries import HostSummaries
-from .._devices import launcher_named, summaries_on, together
+from .._devices import summaries_on, together
 from .._factors.holder import Holder
 from .._saving.state import Settings
-from . import format_1
+from . import formats
 from .inputs import check_feed, is_exactly, teaches
-from .stepwise import scan_by_steps
 
 _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting": "frequency"}
 
@@ -41,7 +39,7 @@ class Model(Holder):
 
     _PRIVATE = Holder._PRIVATE | {"_settings", "_design", "_batch", "_summaries", "_xp", "_kinds", "_column_labels"}
     _RECORDS: ClassVar[tuple[str, ...]]
-    """What `scan` can record. The first two are about a row, before it is learned."""
+    """What `scan` can record."""
 
     def __init__(self, settings: Settings, device: str) -> None:
         super().__init__()
@@ -168,17 +166,13 @@ class Model(Holder):
 
     # ---- Queries. `items` are those that an index names, or None for the whole batch.
 
-    def _read(self, items: Array | None, *names: str, ddof: float = 1.0) -> Any:
-        """The readings in turn, in double precision."""
-        return self._summaries.read(names, self._shape_of(items), items, FLOAT64, ddof).values()
+    def _read(self, items: Array | None, *names: str, ddof: float = 1.0, x: Array | None = None) -> Any:
+        """The readings in turn."""
+        return self._summaries.read(names, self._shape_of(items), items, self._design.dtype, ddof, x).values()
 
-    def _reading(self, name: str) -> Array:
+    def _reading(self, name: str, ddof: float = 1.0) -> Array:
         with self._lock if self._xp is np else self._working():
-            return unwrapped(self._summaries.read((name,), self._batch, None, self._design.dtype)[name])
-
-    def _rounded(self, result: Array) -> Array:
-        """In the model's precision."""
-        return cast(result, self.dtype if result.dtype.kind == "c" else real_dtype(self.dtype))
+            return unwrapped(self._summaries.read((name,), self._batch, None, self._design.dtype, ddof)[name])
 
     def _shape_of(self, items: Array | None) -> Shape:
         return self._batch if items is None else items.shape
@@ -186,31 +180,19 @@ class Model(Holder):
     def _items(self, index: Any) -> Array | None:
         return None if index is None else check_items(index, self._batch, self._xp)
 
-    def _read_at(self, names: tuple[str, ...], x: Any, index: Any, ddof: float = 1.0) -> dict[str, Array] | None:
-        """Readings that need a vector, if `x` is a host array with exactly one for each item. Otherwise None."""
-        if self._xp is not np or type(x) is not np.ndarray or not (index is None or isinstance(index, np.ndarray)):
-            return None
-        shape = self._batch if index is None else index.shape
-        if not is_exactly(x, (*shape, self._design.dim), self._kinds):
-            return None
-        with self._lock:
-            return self._summaries.read(names, shape, self._items(index), self._design.dtype, ddof, x)
-
-    def _check_queries(self, x: Any, items: Array | None) -> tuple[Array, Shape]:
-        x = match_columns("x", x, self._column_labels.labels)[0]
-        return check_vectors("x", x, self._shape_of(items), self.dim, self.dtype)
-
-    def _whiten(self, factor: Array, x: Array, adjoint: bool = False, squared: bool = False) -> tuple[Array, Array]:
-        """L⁻¹ x or L⁻ᴴ x, or its squared length, and the status. `x` broadcasts with the factors."""
-        x, shape = check_vectors("x", x, factor.shape[:-2], self.dim, self._design.wide)
-        return launcher_named(self.device).solve(
-            factor, x, shape, forward=not adjoint, backward=adjoint, squared=squared
-        )
-
-    def _report(self, name: str, items: Array | None, x: Array) -> Array:
-        """One of `scan`'s values, by the queries' array code."""
-        (value,) = self._read(items, name)
-        return value  # type: ignore[no-any-return]
+    def _read_at(self, names: tuple[str, ...], x: Any, index: Any, ddof: float = 1.0) -> Any:
+        """Readings that need a vector. An array with one for each item, or one for all, needs no checks."""
+        design = self._design
+        if self._xp is np and type(x) is np.ndarray and (index is None or type(index) is np.ndarray):
+            shape = self._batch if index is None else index.shape
+            if x.dtype.char in self._kinds and (x.shape == (*shape, design.dim) or x.shape == (design.dim,)):
+                x = x if x.ndim > len(shape) else x[(None,) * len(shape)]
+                with self._lock:
+                    return self._summaries.read(names, shape, self._items(index), design.dtype, ddof, x).values()
+        with self._working(x=x, index=index):
+            items, x = self._items(index), match_columns("x", x, self._column_labels.labels)[0]
+            x = check_vectors("x", x, self._shape_of(items), design.dim, design.dtype)[0]
+            return self._read(items, *names, ddof=ddof, x=x)
 
     def _standard_normal(self, size: Any, rng: Any, items: Array | None, *own: int) -> Array:
         shape = (*(() if size is None else check_batch(size, "size")), *self._shape_of(items), *own)
@@ -305,10 +287,7 @@ class Model(Holder):
         shape = feed.shape if feed.items is not None else (*feed.shape, feed.x.shape[-2])
         path |= {name: self._xp.empty(shape + layout[name][0], layout[name][1]) for name in names}
         status: Array = self._xp.zeros(shape, INT8)
-        if isinstance(self._summaries, HostSummaries):
-            self._summaries.scan(feed, path, min_samples, status)
-        else:
-            scan_by_steps(self._summaries, self._report, self._RECORDS[:2], feed, path, min_samples, status)
+        self._summaries.scan(feed, path, min_samples, status)
         return status
 
     def merge(self, other: Self) -> None:
@@ -350,7 +329,7 @@ class Model(Holder):
     @classmethod
     def _layout(cls, settings: Settings, version: int) -> Layout:
         design = cls._design_for(cls._checked(settings))
-        return format_1.layout(design) if version == 1 else design.layout()
+        return formats.layout(design, version)
 
     def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
         arrays = {
@@ -365,7 +344,7 @@ class Model(Holder):
         arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}
         if self._design.window and not set(to_host(arrays["position"]) // self._design.window) <= {0}:
             raise ValueError("a position lies outside the window")
-        self._summaries.load(arrays if "n_samples" in arrays else format_1.upgraded(self._design, arrays))
+        self._summaries.load(formats.upgraded(self._design, arrays))
 
 
 def unwrapped(result: Array) -> Array:

@@ -1,6 +1,5 @@
 """A Gaussian for each item of a batch."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
@@ -8,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number
-from .._core.arrays import FLOAT64, Array, Shape, gram, to_host
-from .._core.status import Status, any_failed, conclude
+from .._core.arrays import FLOAT64, Array, Shape, to_host
+from .._core.status import any_failed, conclude
 from .._core.summaries import Flaw
-from .._factors.solves import multiply
 from .base import Model, unwrapped
 
 
@@ -193,46 +191,11 @@ class StreamingCovariance(Model):
 
     def covariance(self, ddof: float = 1) -> Array:
         """Return the covariance plus the ridge, shape (..., d, d), as `numpy.cov`; NaN with too few samples."""
-        with self._working():
-            return self._rounded(self._covariance(None, _check_ddof(ddof)))
-
-    def _covariance(self, items: Array | None, ddof: float) -> Array:
-        factors, divisor = self._read(items, "scatter", "divisor", ddof=ddof)
-        factors /= self._xp.sqrt(divisor)[..., None, None]
-        covariance: Array = gram(factors) + self._design.ridge * self._xp.eye(self.dim)
-        return covariance
+        return self._reading("covariance", _check_ddof(ddof))
 
     def factors(self, ddof: float = 1) -> Array:
         """Return the lower Cholesky factors of ``covariance(ddof)``, shape (..., d, d), without forming that."""
-        with self._working():
-            return self._rounded(self._factors(None, _check_ddof(ddof)))
-
-    def _factors(self, items: Array | None, ddof: float) -> Array:
-        factors, divisor = self._read(items, "factor", "divisor", ddof=ddof)
-        return factors / self._xp.sqrt(divisor)[..., None, None]  # type: ignore[no-any-return]
-
-    def _distances(self, name: str, x: Any, items: Array | None, ddof: float) -> tuple[Array, Array]:
-        """For vectors that broadcast with the items: the values in float64, and the status."""
-        xp, (queries, _) = self._xp, self._check_queries(x, items)
-        factors, divisor, flaw, mean, low = self._read(
-            items, "factor", "divisor", "flaw", "mean", "mean_low", ddof=ddof
-        )
-        factors /= xp.sqrt(divisor)[..., None, None]
-        gaps = queries - mean
-        gaps -= low
-        result, status = self._whiten(factors, gaps, squared=True)
-        status = xp.where((status == 0) & xp.isfinite(self._rounded(result)), 0, Status.BAD_FACTOR.value)
-        status = xp.where((flaw == Flaw.TOO_FEW.value) | (flaw == Flaw.FLAT.value), Status.SINGULAR.value, status)
-        status = xp.where(xp.isfinite(queries).all(axis=-1), status, Status.NOT_FINITE.value).astype(np.int8)
-        if name == "logpdf":
-            pivots, parts = xp.abs(factors.diagonal(axis1=-2, axis2=-1)), 2 if self.dtype.kind == "c" else 1
-            result = parts * (-0.5 * (result + self.dim * math.log(2 * math.pi / parts)) - xp.log(pivots).sum(axis=-1))
-        return xp.where(status == 0, result, np.nan), status
-
-    def _report(self, name: str, items: Array | None, x: Array) -> Array:
-        if name in ("mahalanobis", "logpdf"):
-            return self._distances(name, x, items, 1.0)[0]
-        return self._covariance(items, 1.0) if name == "covariance" else super()._report(name, items, x)
+        return self._reading("factor", _check_ddof(ddof))
 
     def _why_singular(self, index: Any, ddof: float) -> str:
         """Each cause that one of the items has."""
@@ -258,15 +221,7 @@ class StreamingCovariance(Model):
 
     def _distance(self, name: str, x: Any, ddof: Any, index: Any, return_status: Any) -> Any:
         return_status, ddof = check_flag("return_status", return_status), _check_ddof(ddof)
-        if (found := self._read_at((name, "status"), x, index, ddof)) is not None:
-            result, status = found.values()
-        else:
-            with self._working(x=x, index=index):
-                items = self._items(index)
-                queries = self._check_queries(x, items)[0]
-                found = self._read_at((name, "status"), queries, items, ddof)
-                result, status = found.values() if found else self._distances(name, queries, items, ddof)
-                result = self._rounded(result)
+        result, status = self._read_at((name, "status"), x, index, ddof)
         if return_status:
             return unwrapped(result), status
         with self._lock if self._xp is np else self._working():
@@ -323,9 +278,10 @@ class StreamingCovariance(Model):
         """
         with self._working(index=index):
             items = self._items(index)
-            (mean,), factors = self._read(items, "mean"), self._factors(items, _check_ddof(ddof))
-            noise = self._standard_normal(size, rng, items, self.dim)
-            return self._rounded(mean + multiply(factors, noise, False))
+            (draws,) = self._read(
+                items, "draw", ddof=_check_ddof(ddof), x=self._standard_normal(size, rng, items, self.dim)
+            )
+            return draws  # type: ignore[no-any-return]
 
 
 def _check_ddof(value: Any) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number, check_per_item, check_room, check_size
 from .._checks.conversion import as_floats
-from .._core.arrays import FLOAT64, Array, Shape, conjugated, lengths, to_host
+from .._core.arrays import FLOAT64, Array, Shape, cast, to_host
 from .._core.summaries import Design
 from .._saving.state import Settings
 from .base import Model, unwrapped
@@ -37,7 +37,8 @@ class RecursiveLeastSquares(Model):
         Keep only each item's last `window` steps.
     rcond : float, optional
         Singular values below this share of the largest count as zero, once every feature is scaled to unit size.
-        By default a direction counts while the data determine it better than rounding disturbs it.
+        By default one counts unless it could be rounding, or under forgetting, while the data hold its coefficient
+        better than rounding disturbs it.
     weighting : "frequency" or "reliability"
         Whether a weight counts samples, or only says how much one is worth beside the others.
     dtype : float32, float64, complex64 or complex128
@@ -282,43 +283,11 @@ class RecursiveLeastSquares(Model):
     def stderr(self) -> Array:
         """The standard errors of `coef`; NaN for one that the data leave open, and until `count` exceeds `rank`."""
         self._check_stderr()
-        with self._working():
-            return self._rounded(self._stderr(None))
+        return self._reading("stderr")
 
     def factors(self) -> Array:
         """Return the lower Cholesky factors of `G`, shape (..., dim, dim)."""
         return self._reading("factor")
-
-    def _stderr(self, items: Array | None) -> Array:
-        shape, xp, (noise,) = self._shape_of(items), self._xp, self._read(items, "noise")
-        spreads = self._spreads(xp.eye(self.dim).reshape(self.dim, *[1] * len(shape), self.dim), items)
-        spreads = xp.moveaxis(spreads, 0, -1).reshape(*shape, *[1] * len(self._design.targets), self.dim)
-        return noise[..., None] * spreads  # type: ignore[no-any-return]
-
-    def _forecasts(self, x: Array, items: Array | None) -> Array:
-        subscripts = "...d,...td->...t" if self._design.targets else "...d,...d->..."
-        return self._xp.asarray(self._xp.einsum(subscripts, x, *self._read(items, "coef")))  # type: ignore[no-any-return]
-
-    def _spreads(self, x: Array, items: Array | None) -> Array:
-        """sqrt(x G⁻¹ xᴴ), for rows that broadcast with the items."""
-        xp, (factors, rank) = self._xp, self._read(items, "factor", "rank")
-        spreads = xp.asarray(lengths(self._whiten(factors, conjugated(x))[0]))
-        if (rank < self.dim).any():  # those take the kernel that knows their row spaces, a vector at a time
-            places = xp.flatnonzero(xp.broadcast_to(rank < self.dim, spreads.shape))
-            items = xp.arange(math.prod(self._batch)).reshape(self._batch) if items is None else items
-            chosen = xp.broadcast_to(items, spreads.shape).reshape(-1)[places]
-            vectors = xp.broadcast_to(x, (*spreads.shape, self.dim)).reshape(-1, self.dim)[places]
-            flat = spreads.reshape(-1)
-            flat[places] = self._summaries.read(("forecast_std",), places.shape, chosen, FLOAT64, x=vectors)[
-                "forecast_std"
-            ]
-            spreads = flat.reshape(spreads.shape)
-        return spreads  # type: ignore[no-any-return]
-
-    def _report(self, name: str, items: Array | None, x: Array) -> Array:
-        if name in ("forecast", "forecast_std"):
-            return (self._forecasts if name == "forecast" else self._spreads)(self._check_queries(x, items)[0], items)
-        return self._stderr(items) if name == "stderr" else super()._report(name, items, x)
 
     def _noise_deviation(self, noise: Any, items: Array | None) -> Any:
         """The root of `noise`: a float, or an array with the items' axes and the targets'."""
@@ -362,21 +331,18 @@ class RecursiveLeastSquares(Model):
             The batch is then the items that it names.
         """
         names = self._RECORDS[: 1 + check_flag("return_std", return_std)]
-        unit_noise = type(noise) is float and noise == 1
-        if not unit_noise or (found := self._read_at(names, x, index)) is None:
-            with self._working(x=x, index=index, noise=noise):
-                items = self._items(index)
-                queries = self._check_queries(x, items)[0]
-                deviation: Any = 1.0 if unit_noise else self._noise_deviation(noise, items)
-                found = self._read_at(names, queries, items) or {
-                    name: self._rounded(self._report(name, items, queries)) for name in names
-                }
-                if return_std and not unit_noise:
-                    spread = found["forecast_std"]
-                    spread = spread[..., None] if self._design.targets and np.ndim(deviation) else spread
-                    shape = found["forecast"].shape if np.ndim(deviation) else spread.shape
-                    found["forecast_std"] = self._rounded(self._xp.broadcast_to(spread, shape) * deviation)
-        return tuple(map(unwrapped, found.values())) if return_std else unwrapped(found["forecast"])
+        if type(noise) is float and noise == 1:
+            forecast, *spread = self._read_at(names, x, index)
+            return (unwrapped(forecast), unwrapped(spread[0])) if spread else unwrapped(forecast)
+        with self._working(x=x, index=index, noise=noise):
+            deviation = self._noise_deviation(noise, self._items(index))
+            forecast, *spread = self._read_at(names, x, index)
+            if not spread:
+                return unwrapped(forecast)
+            scaled = spread[0]
+            if np.ndim(deviation) and self._design.targets:
+                scaled = self._xp.broadcast_to(scaled[..., None], forecast.shape)
+            return unwrapped(forecast), unwrapped(cast(self._xp.asarray(scaled * deviation), scaled.dtype))
 
     def sample(
         self,
@@ -393,8 +359,9 @@ class RecursiveLeastSquares(Model):
         with self._working(index=index, noise=noise):
             items, own = self._items(index), self._design.targets
             deviation = self._noise_deviation(noise, items)
-            coef, factors, rank = self._read(items, "coef", "factor", "rank")
-            factors[rank < self.dim] = np.nan
             white = self._standard_normal(size, rng, items, *own, self.dim)
-            spread = self._whiten(factors[..., None, :, :] if own else factors, white, adjoint=True)[0]
-            return self._rounded(coef + spread * (deviation[..., None] if np.ndim(deviation) else deviation))
+            white *= deviation[..., None] if np.ndim(deviation) else deviation
+            (draws,) = self._read(
+                items, "draw", x=white.reshape(*white.shape[: -1 - len(own)], math.prod(own) * self.dim)
+            )
+            return draws  # type: ignore[no-any-return]

@@ -232,8 +232,8 @@ def check_regression(said, problem, x, ridge=0.0, ridge_fades=False, weighting="
     gram, coef = data[:dim, :dim] + penalty, _exact(said["coef"]).reshape(-1, dim)
     sizes, heard = _roots(gram.diagonal()), weights @ (rows[:, :dim] != 0) / count
     loud, heard = heard > 1e-8, heard + (penalty.diagonal() > 0) * (problem.fade if ridge_fades else 1)
-    # Collinear variables, now or earlier, may have cost a very faint one after them its digits.
-    if rank < dim and all(sizes * heard > UNDERFLOW) and all(heard[2:] > 1e-18):
+    # Two collinear variables, now or earlier, may have cost a very faint one its digits.
+    if rank < dim and all(sizes * heard > UNDERFLOW) and (dim < 3 or all(heard > 1e-24)):
         least = Spectrum(gram).values[-1]
         assert least < 0.01, f"rank {rank}, though σ = {float(least):.3g}"
     # A variable that has all but vanished may be left out, with the coefficient 0.
@@ -281,7 +281,10 @@ def check_regression(said, problem, x, ridge=0.0, ridge_fades=False, weighting="
                     shortest,
                     slack * max(sizes) / min(sizes),
                 )
-            assert _length(found) <= 1.01 * _length(best) + slack, (
+            # Among several targets, this one may keep more directions. A faint variable's ties may be within rounding.
+            ranks = range(rank, (spectrum.rank if len(coef) > 1 else rank) + 1)
+            longest = max(_length((spectrum.inverse(own) @ moment)[loud[kept]]) for own in ranks)
+            assert _length(found[loud[kept]]) <= 1.01 * longest + slack or _length(found) <= 1.01 * _length(best), (
                 f"coef {said['coef']} is longer than {best.astype(float)}"
             )
         residuals = rows[:, kept] @ found - rows[:, dim + m]

@@ -8,7 +8,7 @@ from cpython.pycapsule cimport PyCapsule_New  # no-cython-lint
 from cython.parallel cimport prange, threadid  # no-cython-lint
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON, FLT_MAX, FLT_MIN  # no-cython-lint
 from libc.limits cimport INT_MAX  # no-cython-lint
-from libc.math cimport M_PI, NAN, fabs, isfinite, ldexp, log, sqrt  # no-cython-lint
+from libc.math cimport INFINITY, M_PI, NAN, fabs, isfinite, ldexp, log, sqrt  # no-cython-lint
 from libc.stdlib cimport llabs  # no-cython-lint
 from libc.string cimport memcpy, memmove, memset  # no-cython-lint
 
@@ -18,6 +18,7 @@ include "machine/headers.pxi"
 include "machine/tuning.pxi"
 include "machine/vectors.pxi"
 include "machine/scheduler.pxi"
+include "machine/scratch.pxi"
 
 include "layout/operands.pxi"
 include "layout/plain.pxi"
@@ -25,6 +26,9 @@ include "layout/choice.pxi"
 include "layout/lanes.pxi"
 include "layout/tiles.pxi"
 include "layout/prefetch.pxi"
+include "layout/elements.pxi"
+include "layout/values.pxi"
+include "layout/runs.pxi"
 
 include "algebra/pivots.pxi"
 include "algebra/rotations.pxi"

@@ -58,9 +58,13 @@ cdef bint has_lost_pivot(const Factor* f, real share, vec* roundings) noexcept n
     return False
 
 
+cdef inline lanemask safe_lanes(vec squares) noexcept nogil:
+    # Where a sum of squares is not near underflow or overflow, or NaN.
+    return less(smallest_safe_square(), squares) & less(squares, largest_safe_square())
+
+
 cdef inline bint is_safe(vec squares) noexcept nogil:
-    # Whether no sum of squares is near underflow or overflow, or NaN.
-    return bits_of(less(smallest_safe_square(), squares) & less(squares, largest_safe_square())) == ALL_LANES
+    return bits_of(safe_lanes(squares)) == ALL_LANES
 
 
 cdef inline vec rescue_scale(vec squares) noexcept nogil:

@@ -70,6 +70,9 @@ cdef struct Operand:
     Py_ssize_t step  # along the last axis
     Py_ssize_t row_step  # along the first axis after the batch
     real constant
+    char kind  # as in a dtype, and like `size` of one part
+    int size, parts
+    bint swapped
     Axes axes
 
 
@@ -78,6 +81,7 @@ cdef int read_operand(Operand* operand, object value, const Batch* batch) except
     cdef cnp.ndarray array
     cdef int ndim
     operand.step = operand.row_step = operand.axes.count = operand.axes.stride[0] = 0
+    operand.kind, operand.size, operand.parts, operand.swapped = b"f", REAL_BYTES, 1, False
     if value is None:
         operand.data = NULL
     elif not cnp.PyArray_Check(value):
@@ -86,6 +90,10 @@ cdef int read_operand(Operand* operand, object value, const Batch* batch) except
     else:
         array = <cnp.ndarray> value
         operand.data, ndim = cnp.PyArray_BYTES(array), cnp.PyArray_NDIM(array)
+        operand.kind, operand.size = array.descr.kind, cnp.PyArray_ITEMSIZE(array)
+        operand.swapped = not cnp.PyArray_ISNOTSWAPPED(array)
+        if operand.kind == b"c":
+            operand.kind, operand.size, operand.parts = b"f", operand.size // 2, 2
         if ndim:
             read_axes(&operand.axes, array, 0, batch.ndim, batch.shape)
         if ndim > batch.ndim:

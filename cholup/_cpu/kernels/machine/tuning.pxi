@@ -80,8 +80,10 @@ cdef enum:
 cdef enum:
     STAGED_ROWS = 4  # rows, or groups, rotated side by side, against the wait for a square root
     STAGED_GROUPS_BYTES = 40_000  # of those groups' records together, against L1
-    RUNG_BYTES = 8 << 20  # of a window's summaries for each place in a block, against finding each again
-    JACOBI_DIRECTIONS = 8  # that meet all the later ones in one pass, against the caches
+    TAIL_BYTES = 8 << 20  # of a window's summaries for each place in a block, against finding each again
+    LARGEST_SOLVED_AHEAD = 64  # dim up to which a step solves for the next query, against a long step
+    VECTORS_AT_A_TIME = 512  # of one item's queries that a thread takes, against recalling its solution
+    LONGEST_UNHEARD = 200_000_000  # nanoseconds between looks for Ctrl-C, if every item is rank deficient
     ROWS_AHEAD = 8  # rows of each series, against the latency of memory
     UNEVEN_RUNS = 3  # times the mean, from which a longest run of `index` is worth sorting the runs by length
 

@@ -56,11 +56,40 @@ cdef inline unsigned alarmed(vec probe) noexcept nogil:
 
 
 cdef inline vec watch_all(vec probe, const num* values, Py_ssize_t count) noexcept nogil:
+    cdef vec other = probe
     cdef Py_ssize_t i
     for i in range(count):
-        probe = watch_num(probe, values[i])
-    return probe
+        probe, other = other, watch_num(probe, values[i])
+    return probe + other
 
 
 cdef inline unsigned nonfinite_lanes(const num* values, Py_ssize_t count) noexcept nogil:
     return alarmed(watch_all(splat(0), values, count))
+
+
+cdef inline vec only(unsigned lanes, vec value) noexcept nogil:
+    return choose(mask_of(lanes), value, splat(0))
+
+
+cdef inline num only_num(unsigned lanes, num value) noexcept nogil:
+    return zeros_outside(mask_of(lanes), value)
+
+
+cdef inline vec larger(vec a, vec b) noexcept nogil:
+    return choose(less(a, b), b, a)
+
+
+cdef inline vec smaller(vec a, vec b) noexcept nogil:
+    return choose(less(b, a), b, a)
+
+
+cdef inline unsigned lanes_below(vec a, vec b) noexcept nogil:
+    return bits_of(less(a, b))
+
+
+cdef inline unsigned zero_lanes(vec value) noexcept nogil:
+    return bits_of(equal(value, splat(0)))
+
+
+cdef inline unsigned zero_nums(num value) noexcept nogil:
+    return zero_lanes(rough_size(value) if IS_COMPLEX else real_part(value))

@@ -1,110 +1,11 @@
-# Access to the elements of records. Across the lanes an element is a `vec`. Otherwise it is one real, which is read
-# into every lane, and a set of lanes is all or none. Either way a vector in scratch has a `num` for each entry.
+# Access to records, and how much rounding they hold.
 
-cdef inline Py_ssize_t pitch_of(const Design* d) noexcept nogil:
-    # Reals from one element to the next.
-    return LANES if d.across else 1
+cdef inline vec field(const Design* d, const real* record, Py_ssize_t i) noexcept nogil:
+    return value_at(record, i, d.across)
 
 
-cdef inline real* part(const Design* d, const real* elements, Py_ssize_t first) noexcept nogil:
-    return <real*> elements + first * pitch_of(d)
-
-
-cdef inline Py_ssize_t pivot_at(Py_ssize_t width, Py_ssize_t k) noexcept nogil:
-    return k * (width + 1) - triangular(k)
-
-
-cdef inline vec value_at(const real* elements, Py_ssize_t i, bint across) noexcept nogil:
-    return (<vec*> elements)[i] if across else splat(elements[i])
-
-
-cdef inline void set_at(real* elements, Py_ssize_t i, vec value, unsigned lanes, bint across) noexcept nogil:
-    if across:
-        replace(<vec*> elements + i, mask_of(lanes), value, (<vec*> elements)[i])
-    elif lanes:
-        elements[i] = lane(value, 0)
-
-
-cdef inline num number_at(const real* numbers, Py_ssize_t i, bint across) noexcept nogil:
-    return (<num*> numbers)[i] if across else splat_num((<scalar*> numbers)[i])
-
-
-cdef inline void set_number(real* numbers, Py_ssize_t i, num value, unsigned lanes, bint across) noexcept nogil:
-    if across:
-        replace_num(<num*> numbers + i, mask_of(lanes), value, (<num*> numbers)[i])
-    elif lanes:
-        (<scalar*> numbers)[i] = lane_num(value, 0)
-
-
-cdef inline num entry_at(const Design* d, const real* triangle, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
-    return number_at(triangle, pivot_at(d.width, k) + i - k, d.across)
-
-
-cdef inline Py_ssize_t triangle_size(const Design* d) noexcept nogil:
-    # In elements.
-    return PARTS * triangular(d.width)
-
-
-cdef inline num only_num(unsigned lanes, num value) noexcept nogil:
-    return zeros_outside(mask_of(lanes), value)
-
-
-cdef inline vec only(unsigned lanes, vec value) noexcept nogil:
-    return choose(mask_of(lanes), value, splat(0))
-
-
-cdef inline vec larger(vec a, vec b) noexcept nogil:
-    return choose(less(a, b), b, a)
-
-
-cdef inline unsigned zero_lanes(vec value) noexcept nogil:
-    return bits_of(equal(value, splat(0)))
-
-
-cdef inline unsigned zero_nums(num value) noexcept nogil:
-    return zero_lanes(rough_size(value) if IS_COMPLEX else real_part(value))
-
-
-cdef inline unsigned one_lane(const Design* d, int r) noexcept nogil:
-    return 1 << r if d.across else ALL_LANES
-
-
-cdef inline void copy_elements(const Design* d, real* target, const real* source, Py_ssize_t count) noexcept nogil:
-    memcpy(target, source, count * pitch_of(d) * REAL_BYTES)
-
-
-cdef void copy_some(const Design* d, real* target, const real* source, Py_ssize_t count, unsigned lanes) noexcept nogil:
-    cdef Py_ssize_t i
-    if lanes == ALL_LANES:
-        copy_elements(d, target, source, count)
-    elif lanes:
-        for i in range(count):
-            set_at(target, i, value_at(source, i, True), lanes, True)
-
-
-cdef inline unsigned broken_vectors(const vec* values, Py_ssize_t count) noexcept nogil:
-    cdef vec probe = splat(0)
-    cdef Py_ssize_t i
-    for i in range(count):
-        probe = watch(probe, values[i])
-    return alarmed(probe)
-
-
-cdef unsigned broken_lanes(const Design* d, const real* elements, Py_ssize_t count) noexcept nogil:
-    cdef vec probe = splat(0)
-    cdef Py_ssize_t block
-    if d.across:
-        return broken_vectors(<vec*> elements, count)
-    for block in range(blocks_in(count)):
-        probe = watch(probe, load_some(<char*> (elements + block * LANES), first_lanes(count - block * LANES)))
-    return ALL_LANES if alarmed(probe) else 0
-
-
-cdef inline void copy_strided(real* target, Py_ssize_t target_step, const real* source, Py_ssize_t source_step,
-                              Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        target[i * target_step] = source[i * source_step]
+cdef inline Factor triangle_in(const Design* d, const real* record, Py_ssize_t start) noexcept nogil:
+    return packed_triangle(elements_from(record, start, d.across), d.width, d.across)
 
 
 cdef inline real* stored_record(const Store* store, Py_ssize_t item) noexcept nogil:
@@ -114,56 +15,21 @@ cdef inline real* stored_record(const Store* store, Py_ssize_t item) noexcept no
     return store.records + item * store.design.size
 
 
-cdef inline void rows_of(char** rows, const real* table, Py_ssize_t length, const Group* group) noexcept nogil:
-    # In a table with a row of `length` elements for each item.
-    rows_at(rows, <char*> table, group.item, length * REAL_BYTES)
-
-
-cdef void gather_vector(vec* x, char** rows, Py_ssize_t count) noexcept nogil:
-    # Any two elements can travel as a complex number.
-    gather_line(Line(<char*> x, NUM_BYTES, 0), rows, 0, SCALAR_BYTES, count // PARTS)
-    if count % PARTS:
-        x[count - 1] = gather_one(rows, (count - 1) * REAL_BYTES)
-
-
-cdef void scatter_vector(const Design* d, const vec* x, char** rows, Py_ssize_t count, unsigned lanes) noexcept nogil:
-    cdef int r
-    if d.across and lanes == ALL_LANES and count % PARTS == 0:
-        scatter_line(Line(<char*> x, NUM_BYTES, 0), rows, 0, SCALAR_BYTES, count // PARTS, LANES)
-        return
-    for r in range(pitch_of(d)):
-        if lanes >> r & 1:
-            copy_strided(<real*> rows[r], 1, <real*> x + r, LANES, count)
-
-
-cdef inline void gather_elements(const Design* d, real* elements, char** rows, Py_ssize_t count) noexcept nogil:
-    if d.across:
-        gather_vector(<vec*> elements, rows, count)
-    else:
-        copy_elements(d, elements, <real*> rows[0], count)
-
-
-cdef inline void scatter_elements(const Design* d, const real* elements, char** rows, Py_ssize_t count,
-                                  unsigned lanes) noexcept nogil:
-    if d.across:
-        scatter_vector(d, <vec*> elements, rows, count, lanes)
-    elif lanes:
-        copy_elements(d, <real*> rows[0], elements, count)
-
-
 cdef void fetch_records(const Design* d, real* record, const Store* store, const Group* group) noexcept nogil:
     # Any items of a store with either layout. Spare lanes get zeros.
     cdef int r
-    if group.used < pitch_of(d):
+    if group.used < pitch_of(d.across):
         memset(record, 0, d.size * VECTOR_BYTES)
     for r in range(group.used):
-        copy_strided(record + r, pitch_of(d), stored_record(store, group.item[r]), pitch_of(&store.design), d.size)
+        copy_strided(record + r, pitch_of(d.across), stored_record(store, group.item[r]),
+                     pitch_of(store.design.across), d.size)
 
 
 cdef void return_records(const Design* d, const real* record, const Store* store, const Group* group) noexcept nogil:
     cdef int r
     for r in range(group.used):
-        copy_strided(stored_record(store, group.item[r]), pitch_of(&store.design), record + r, pitch_of(d), d.size)
+        copy_strided(stored_record(store, group.item[r]), pitch_of(store.design.across), record + r,
+                     pitch_of(d.across), d.size)
 
 
 cdef void blank_record(const Design* d, real* record, Py_ssize_t step) noexcept nogil:
@@ -171,24 +37,74 @@ cdef void blank_record(const Design* d, real* record, Py_ssize_t step) noexcept 
     cdef Py_ssize_t i
     for i in range(d.size):
         record[i * step] = 0
-    record[DECAY * step] = record[FADE * step] = 1
+    record[DECAY * step] = record[FADE * step] = record[PENDING * step] = 1
     for i in range(d.dim if d.ridged else 0):
         record[(d.ridged + PARTS * pivot_at(d.width, i)) * step] = d.ridge_roots[i]
 
 
-cdef inline void pack(num* packed, const num* x, Py_ssize_t count, bint adjacent) noexcept nogil:
-    # From a `num` for each entry to blocks, or to adjacent scalars, padded with zeros. It can work in place.
-    cdef Py_ssize_t i
-    cdef scalar value
-    for i in range(blocks_in(count) * LANES):
-        value = entry_in(x + i, 0) if i < count else 0
-        if adjacent:
-            (<scalar*> packed)[i] = value
-        else:
-            set_entry(packed, i, value)
+cdef struct Precision:
+    # Relative sizes of errors.
+    vec own  # of the arithmetic, in the factor
+    vec cutoff  # a smaller singular value could be all rounding
+    vec noise  # what rounding adds to the normal equations, for each unit of the residual and the fit
 
 
-cdef inline void unpack(num* x, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count - 1, -1, -1):
-        x[i] = lane_of(x, i)
+cdef inline Precision precision_of(const Design* d, const real* record) noexcept nogil:
+    cdef const Tolerances* t = &d.tolerances
+    cdef vec steps = larger(field(d, record, ROUNDINGS), splat(1)), walk = root(steps)
+    cdef vec inherited = field(d, record, INHERITED)
+    cdef Precision p
+    p.own = multiply_add(steps, splat(t.drift * d.forgets), (walk + splat(sqrt(d.dim))) * splat(t.walk))
+    p.cutoff, p.noise = p.own + inherited, p.own + smaller(inherited, splat(FLT_EPSILON))
+    if d.single:
+        p.cutoff, p.noise = p.cutoff + splat(t.single * sqrt(d.dim)), p.noise + splat(t.single_noise) / walk
+    return p
+
+
+cdef inline vec unless_rounding(const Design* d, const real* record, vec difference, vec rounding,
+                                vec fractions) noexcept nogil:
+    # The difference, or NaN if it is within `rounding` of zero, or within what float32 does to weights that are not
+    # whole. `fractions` is how much those count.
+    if not d.reliability:
+        rounding = multiply_add(field(d, record, FRACTIONAL) * fractions, splat(FLT_EPSILON), rounding)
+    rounding = larger(rounding, splat(d.tolerances.least_size if d.forgets else DBL_MIN))
+    return choose(less(rounding, difference), difference, splat(NAN))
+
+
+cdef void own_factor(const Design* d, Workspace* w) noexcept nogil:
+    # Before the factor changes.
+    if w.factor.data != <char*> w.factor_copy:
+        copy_elements(w.factor_copy, <real*> w.factor.data, d.triangle_size, ALL_LANES, d.across)
+        w.factor.data = <char*> w.factor_copy
+
+
+cdef void add_ridge(const Design* d, Workspace* w, vec scale) noexcept nogil:
+    # To the factor, times scale².
+    cdef Py_ssize_t j
+    own_factor(d, w)
+    for j in range(d.dim):
+        w.vector[j] = as_num(splat(d.ridge_roots[j]) * scale)
+    fold_diagonal(&w.stage, w.factor_copy, w.vector, d.dim, w.spare_triangle, ALL_LANES)
+
+
+cdef inline unsigned measure_factor(const Design* d, Workspace* w, vec* sizes) noexcept nogil:
+    # Finds the variables' sizes, and returns the lanes in which the factor is not finite.
+    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Py_ssize_t j
+    find_row_lengths(&f, sizes, w.vector)
+    if not rarely(broken_lanes(<real*> sizes, d.dim, True)):
+        return 0
+    for j in range(d.dim):
+        sizes[j] = smaller(splat(DBL_MAX), sizes[j])
+    return broken_lanes(<real*> f.data, d.triangle_size, d.across)
+
+
+cdef inline unsigned doubtful_lanes(const Design* d, const Factor* f, const vec* sizes, vec ridge_scale, vec least,
+                                    unsigned lanes) noexcept nogil:
+    # Those in which neither the ridge nor the determinant shows that all scaled singular values exceed `least`.
+    cdef unsigned held = ALL_LANES if d.has_ridge else 0
+    cdef Py_ssize_t j
+    for j in range(d.dim if d.has_ridge else 0):
+        held &= lanes_below(sizes[j] * least, splat(d.ridge_roots[j]) * ridge_scale)
+    lanes &= ~held
+    return lanes & ~surely_above(f, sizes, least) if lanes else 0

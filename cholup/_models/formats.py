@@ -1,4 +1,4 @@
-"""Brings a model's state from format 1 to the present one."""
+"""Brings a model's state from an earlier format to the present one."""
 
 import numpy as np
 
@@ -7,7 +7,17 @@ from .._core.summaries import Design, Feed, Layout
 from .._devices import summaries_on
 
 
-def layout(design: Design) -> Layout:
+def layout(design: Design, version: int) -> Layout:
+    if version == 1:
+        return _first_layout(design)
+    if version == 2:
+        return {
+            name.replace("presence", "heard"): kind for name, kind in design.layout().items() if "pending" not in name
+        }
+    return design.layout()
+
+
+def _first_layout(design: Design) -> Layout:
     """Triangles and samples had the model's dtype."""
     present = design.layout()
     numbers = ["count", "steps", "trace"] if design.regression else ["count", "steps", "freshness"]
@@ -20,9 +30,24 @@ def layout(design: Design) -> Layout:
 
 
 def upgraded(design: Design, old: dict[str, Array]) -> dict[str, Array]:
-    """For host arrays with a flat batch."""
+    """For arrays with a flat batch, which are on the host unless they have the present format."""
+    if "pending" in old:
+        return old
     with np.errstate(all="ignore"):
-        return _replayed(design, old) if design.window else _extended(design, old)
+        if "n_samples" in old:
+            return _from_second(old)
+        return _replayed(design, old) if design.window else _from_second(_extended(design, old))
+
+
+def _from_second(old: dict[str, Array]) -> dict[str, Array]:
+    """A negative `heard` marked a variable as given up, which a presence of zero does too."""
+    new = {
+        name.replace("heard", "presence"): np.maximum(array, 0) if "heard" in name else array
+        for name, array in old.items()
+    }
+    return new | {
+        name.replace("count", "pending"): np.ones_like(array) for name, array in old.items() if "count" in name
+    }
 
 
 def _replayed(design: Design, old: dict[str, Array]) -> dict[str, Array]:
@@ -35,6 +60,7 @@ def _replayed(design: Design, old: dict[str, Array]) -> dict[str, Array]:
 
 
 def _extended(design: Design, old: dict[str, Array]) -> dict[str, Array]:
+    """From format 1 to format 2."""
     count, steps, forgetting = old["count"], old["steps"], design.forgetting
     roundings = steps if forgetting == 1 else np.minimum(steps, 1 / (1 - forgetting))
     new = {name: array.astype(FLOAT64) for name, array in old.items()} | {

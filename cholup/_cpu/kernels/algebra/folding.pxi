@@ -1,5 +1,25 @@
-# Rotates rows into triangles. Models never reflect: a rotation keeps each row's own precision, so the little that is
-# left of old data survives beside new rows that are far heavier.
+# Rotates rows into packed triangles, in either layout of layout/elements.pxi. A rotation keeps each row's own
+# precision, so the little that is left of old data survives beside new rows that are far heavier.
+
+cdef struct Stage:
+    # Rows that wait to be rotated in, so that they can wait for their roots together.
+    Turning rows[2 * STAGED_ROWS]
+    int turn[2 * STAGED_ROWS]  # of the rows that share a triangle, the earlier turn goes first
+    int count, turns
+    num* room  # for the rows' entries
+    Py_ssize_t width
+    Py_ssize_t ahead  # bytes from an element to what is prefetched with it
+    bint across
+
+
+cdef inline void open_stage(Stage* stage, char** free, Py_ssize_t width, bint across) noexcept nogil:
+    stage.count = stage.turns = stage.ahead = 0
+    stage.room, stage.width, stage.across = <num*> carve(free, 2 * STAGED_ROWS * (width + 1) * NUM_BYTES), width, across
+
+
+cdef inline Py_ssize_t pivot_at(Py_ssize_t width, Py_ssize_t k) noexcept nogil:
+    return k * (width + 1) - triangular(k)
+
 
 cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fade, unsigned lanes,
                                bint across) noexcept nogil:
@@ -28,37 +48,33 @@ cdef inline void rotate_column(real* column, real* x, Py_ssize_t height, vec fad
         store_some_nums(<char*> x, rest, lanes)
 
 
-cdef inline void sweep_rows(const Stage* stage, Py_ssize_t width, bint across) noexcept nogil:
-    # Each row keeps a column behind the one before it in its triangle, so that they wait for their roots together.
-    cdef Py_ssize_t time, k, pitch = PARTS * (LANES if across else 1)
+cdef inline void sweep_rows(const Stage* stage, bint across) noexcept nogil:
+    # Each row keeps a column behind the one before it in its triangle.
+    cdef Py_ssize_t time, k, width = stage.width, pitch = PARTS * pitch_of(across)
     cdef int m, count = stage.count
-    cdef const Staged* row
-    for time in range(width + stage.rows[count - 1].delay):
+    cdef const Turning* row
+    for time in range(width + stage.turn[count - 1]):
         for m in range(count):
             row = &stage.rows[m]
-            k = time - row.delay
+            k = time - stage.turn[m]
             if 0 <= k < width:
-                rotate_column(row.triangle + pivot_at(width, k) * pitch, <real*> row.x + k * pitch, width - k, row.fade,
-                              row.lanes, across)
+                rotate_column(<real*> row.triangle + pivot_at(width, k) * pitch, <real*> row.x + k * pitch, width - k,
+                              row.fade, bits_of(row.adding), across)
 
 
-cdef void sweep_groups(const Stage* stage, Py_ssize_t width) noexcept nogil:
+cdef void sweep_groups(const Stage* stage) noexcept nogil:
     # Each row has a triangle of its own, so they go as a bank's do.
-    cdef Turning groups[2 * STAGED_ROWS]
-    cdef const Staged* row
+    cdef Turning groups[2 * STAGED_ROWS]  # a copy that no store can alias
     cdef unsigned always = ALL_LANES
     cdef int m, count
     for m in range(stage.count):
-        row = &stage.rows[m]
-        always &= row.lanes
-        groups[m].fade, groups[m].adding, groups[m].ahead = row.fade, mask_of(row.lanes), stage.ahead
-        groups[m].triangle, groups[m].x = <num*> row.triangle, row.x
+        groups[m], always = stage.rows[m], always & bits_of(stage.rows[m].adding)
     for m in range(ceil_div(stage.count, UPDATE_GROUPS)):
         count = min(stage.count - m * UPDATE_GROUPS, <int> UPDATE_GROUPS)
         if always == ALL_LANES and not IS_COMPLEX:
-            add_to_groups(groups + m * UPDATE_GROUPS, count, width, True, True)
+            add_to_groups(groups + m * UPDATE_GROUPS, count, stage.width, True, True)
         else:
-            add_to_groups(groups + m * UPDATE_GROUPS, count, width, True, False)
+            add_to_groups(groups + m * UPDATE_GROUPS, count, stage.width, True, False)
 
 
 cdef inline bint absorb_together(Rotation* rotations, real* pivot, scalar** rows, const real* fades,
@@ -99,7 +115,7 @@ cdef inline void turn_rows(const Rotation* rotations, scalar* column, scalar** r
     store_some_nums(<char*> (column + i), entry, lanes)
 
 
-cdef void sweep_together(const Staged* staged, int gap, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
+cdef void sweep_together(const Turning* staged, int gap, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
     # Every gap-th of the staged rows, which share one wide triangle and are zero before entry `first`. Each column is
     # read once for them all.
     cdef Rotation rotations[STAGED_ROWS]
@@ -127,82 +143,89 @@ cdef void sweep_together(const Staged* staged, int gap, Py_ssize_t first, Py_ssi
             turn_rows(rotations, column, rows, i, first_lanes(width - i))
 
 
-cdef inline bint goes_together(const Design* d) noexcept nogil:
-    return not d.across and LANES >= STAGED_ROWS
+cdef inline bint goes_together(const Stage* stage) noexcept nogil:
+    return not stage.across and LANES >= STAGED_ROWS
 
 
-cdef void drain(const Design* d, Stage* stage) noexcept nogil:
-    cdef int n, triangles = 2 if d.ridged else 1
-    if goes_together(d) and stage.depth == STAGED_ROWS and stage.count == triangles * STAGED_ROWS:
+cdef void drain(Stage* stage) noexcept nogil:
+    # For one item, every turn has a row for the same triangles or none.
+    cdef int n, triangles = 1 + (stage.count > 1 and stage.turn[1] == stage.turn[0])
+    if goes_together(stage) and stage.turns == STAGED_ROWS and stage.count == triangles * STAGED_ROWS:
         for n in range(triangles):
-            sweep_together(&stage.rows[n], triangles, 0, d.width)
-    elif stage.count and d.across and stage.rows[stage.count - 1].delay == 0:
-        sweep_groups(stage, d.width)
-    elif stage.count and d.across:
-        sweep_rows(stage, d.width, True)
+            sweep_together(&stage.rows[n], triangles, 0, stage.width)
+    elif stage.count and stage.across and stage.turn[stage.count - 1] == 0:
+        sweep_groups(stage)
+    elif stage.count and stage.across:
+        sweep_rows(stage, True)
     elif stage.count:
-        sweep_rows(stage, d.width, False)
-    stage.count = stage.depth = 0
+        sweep_rows(stage, False)
+    stage.count = stage.turns = 0
 
 
-cdef inline num* next_row(const Design* d, const Stage* stage) noexcept nogil:
-    return stage.room + stage.count * d.width
+cdef inline num* next_row(const Stage* stage) noexcept nogil:
+    return stage.room + stage.count * stage.width
 
 
-cdef inline void stage_row(const Design* d, Stage* stage, real* triangle, vec fade, unsigned lanes) noexcept nogil:
+cdef inline void stage_row(Stage* stage, void* triangle, vec fade, unsigned lanes) noexcept nogil:
     # The row is in `next_row`, with zeros in the other lanes.
-    cdef Staged* row = &stage.rows[stage.count]
-    row.triangle, row.x, row.fade, row.lanes, row.delay = triangle, next_row(d, stage), fade, lanes, stage.depth
-    if not d.across:
-        pack(row.x, row.x, d.width, True)
+    cdef num* x = next_row(stage)
+    stage.rows[stage.count] = Turning(fade, mask_of(lanes), <num*> triangle, x, stage.ahead)
+    stage.turn[stage.count] = stage.turns
+    if not stage.across:
+        pack(x, x, stage.width, True)
     stage.count += 1
+
+
+cdef inline void rotate_in(Stage* stage, void* triangle, unsigned lanes) noexcept nogil:
+    # The same at once, on an empty stage.
+    stage_row(stage, triangle, splat(1), lanes)
+    drain(stage)
 
 
 cdef inline void sweep_columns(real* triangle, real* columns, Py_ssize_t width, Py_ssize_t first, Py_ssize_t count,
                                unsigned lanes, bint across) noexcept nogil:
     # Column m is a row that starts at entry m. All of them move on by one entry at a time, the shortest in front.
-    cdef Py_ssize_t time, m, pitch = PARTS * (LANES if across else 1)
+    cdef Py_ssize_t time, m, pitch = PARTS * pitch_of(across)
     for time in range(width - first):
         for m in range(first, min(count, width - time)):
             rotate_column(triangle + pivot_at(width, m + time) * pitch, columns + (pivot_at(width, m) + time) * pitch,
                           width - m - time, splat(1), lanes, across)
 
 
-cdef void fold_columns(const Design* d, real* triangle, Py_ssize_t count, unsigned lanes, Room* room) noexcept nogil:
-    # Adds the outer products of the first `count` columns of the triangle in `room.columns`, which is used up.
-    cdef Py_ssize_t first = 0
-    cdef Staged* rows = room.stage.rows
+cdef void fold_columns(Stage* stage, real* triangle, real* columns, Py_ssize_t count, unsigned lanes) noexcept nogil:
+    # Adds the outer products of the first `count` columns of another triangle, which is used up. That has zeros in the
+    # other lanes, and the stage is empty.
+    cdef Py_ssize_t first = 0, width = stage.width
+    cdef Turning* rows = stage.rows
     cdef int m
-    if d.across:
-        sweep_columns(triangle, room.columns, d.width, 0, count, lanes, True)
+    if stage.across:
+        sweep_columns(triangle, columns, width, 0, count, lanes, True)
         return
-    while goes_together(d) and first + STAGED_ROWS <= count and d.width - first > 2 * LANES:
+    while goes_together(stage) and first + STAGED_ROWS <= count and width - first > 2 * LANES:
         for m in range(STAGED_ROWS):
-            rows[m].triangle, rows[m].x, rows[m].fade = triangle, room.stage.room + m * d.width, splat(1)
-            memset(rows[m].x, 0, blocks_in(d.width) * NUM_BYTES)
-            memcpy(<scalar*> rows[m].x + first + m, <scalar*> room.columns + pivot_at(d.width, first + m),
-                   (d.width - first - m) * SCALAR_BYTES)
-        sweep_together(rows, 1, first, d.width)
+            rows[m].triangle, rows[m].x, rows[m].fade = <num*> triangle, stage.room + m * width, splat(1)
+            memset(rows[m].x, 0, blocks_in(width) * NUM_BYTES)
+            memcpy(<scalar*> rows[m].x + first + m, <scalar*> columns + pivot_at(width, first + m),
+                   (width - first - m) * SCALAR_BYTES)
+        sweep_together(rows, 1, first, width)
         first += STAGED_ROWS
-    sweep_columns(triangle, room.columns, d.width, first, count, lanes, False)
+    sweep_columns(triangle, columns, width, first, count, lanes, False)
 
 
-cdef void fold_triangle(const Design* d, real* triangle, const real* other, unsigned lanes, Room* room) noexcept nogil:
-    cdef Py_ssize_t i
-    if lanes == ALL_LANES:
-        copy_elements(d, room.columns, other, triangle_size(d))
-    elif lanes:
-        for i in range(triangle_size(d)):
-            (<vec*> room.columns)[i] = only(lanes, value_at(other, i, True))
-    else:
-        return
-    fold_columns(d, triangle, d.width, lanes, room)
+cdef void fold_triangle(Stage* stage, real* triangle, const real* other, real* spare, unsigned lanes) noexcept nogil:
+    # L Lᴴ gains the other triangle's matrix. `spare` has room for a copy of that.
+    cdef Py_ssize_t size = PARTS * triangular(stage.width)
+    if lanes != ALL_LANES:
+        memset(spare, 0, size * pitch_of(stage.across) * REAL_BYTES)
+    copy_elements(spare, other, size, lanes, stage.across)
+    fold_columns(stage, triangle, spare, stage.width if lanes else 0, lanes)
 
 
-cdef void fold_ridge(const Design* d, real* triangle, vec scale, Room* room) noexcept nogil:
-    # Adds scale² times the ridge.
+cdef void fold_diagonal(Stage* stage, real* triangle, const num* roots, Py_ssize_t count, real* spare,
+                        unsigned lanes) noexcept nogil:
+    # The first `count` diagonal entries of L Lᴴ gain the squares of `roots`.
     cdef Py_ssize_t j
-    memset(room.columns, 0, triangle_size(d) * pitch_of(d) * REAL_BYTES)
-    for j in range(d.dim):
-        set_at(room.columns, PARTS * pivot_at(d.width, j), splat(d.ridge_roots[j]) * scale, ALL_LANES, d.across)
-    fold_columns(d, triangle, d.dim, ALL_LANES, room)
+    memset(spare, 0, triangular(stage.width) * pitch_of(stage.across) * SCALAR_BYTES)
+    for j in range(count):
+        set_number(spare, pivot_at(stage.width, j), roots[j], lanes, stage.across)
+    fold_columns(stage, triangle, spare, count, lanes)
