@@ -22,7 +22,7 @@ cdef inline unsigned within_rounding(num pivot, vec rounding) noexcept nogil:
     return bits_of(less(rough_size(pivot), watch(rounding, rounding)))
 
 
-cdef inline unsigned lost_pivots_by_rows(Factor f, real share, bint interleaved) noexcept nogil:
+cdef inline unsigned lost_pivots_by_rows(Matrix f, real share, bint interleaved) noexcept nogil:
     # The lanes with a pivot below that share of its row's 1-norm: of a group's triangle, or else of one factor in all.
     cdef unsigned lost = 0
     cdef Py_ssize_t i, k
@@ -39,7 +39,7 @@ cdef inline unsigned lost_pivots_by_rows(Factor f, real share, bint interleaved)
     return lost
 
 
-cdef bint has_lost_pivot(const Factor* f, real share, vec* roundings) noexcept nogil:
+cdef bint has_lost_pivot(const Matrix* f, real share, vec* roundings) noexcept nogil:
     # The same for one factor with contiguous columns. `roundings` is scratch, a vector for each block.
     cdef Py_ssize_t block, k, blocks = blocks_in(f.dim)
     cdef const char* column

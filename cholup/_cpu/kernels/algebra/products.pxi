@@ -20,7 +20,7 @@ cdef void multiply_systems(Systems systems, bint adjoint) noexcept nogil:
                 x[i] = add_product(column[i], entry, x[i])
 
 
-cdef void multiply_sides(const Factor* f, num* x, int width, bint adjoint) noexcept nogil:
+cdef void multiply_sides(const Matrix* f, num* x, int width, bint adjoint) noexcept nogil:
     # With a vector in each lane of x[i·SIDE_VECTORS + v], for v under `width`.
     cdef num sums[SIDE_VECTORS]
     cdef Py_ssize_t i, k, n
@@ -39,7 +39,7 @@ cdef void multiply_sides(const Factor* f, num* x, int width, bint adjoint) noexc
             x[i * SIDE_VECTORS + v] = sums[v]
 
 
-cdef void multiply_within(const Factor* f, num* x, bint adjoint) noexcept nogil:
+cdef void multiply_within(const Matrix* f, num* x, bint adjoint) noexcept nogil:
     # Goes through the factor's lines along its shorter stride. A line's product with x is one entry of the result, or
     # else one entry of x spreads the line over the result.
     cdef bint by_rows = rows_first(f), sums = by_rows != adjoint

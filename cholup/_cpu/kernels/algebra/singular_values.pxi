@@ -4,7 +4,7 @@ cdef enum:
     MOST_ITERATIONS = 40
 
 
-cdef unsigned surely_above(const Factor* f, const vec* sizes, vec least) noexcept nogil:
+cdef unsigned surely_above(const Matrix* f, const vec* sizes, vec least) noexcept nogil:
     # Lanes in which the determinant shows that every singular value exceeds `least`. If no row of S is longer than 1,
     # the σ² sum to d at most, so any d − 1 have a product under e, and each σ exceeds det / sqrt(e).
     cdef vec determinant = splat(1)
@@ -22,7 +22,7 @@ cdef inline vec normalise(num* x, Py_ssize_t count) noexcept nogil:
     return length
 
 
-cdef vec weakest_direction(const Factor* f, const vec* sizes, const double* probe, vec low, vec high, unsigned lanes,
+cdef vec weakest_direction(const Matrix* f, const vec* sizes, const double* probe, vec low, vec high, unsigned lanes,
                            num* direction, num* x) noexcept nogil:
     # Inverse iteration from `probe`, whose entries have no pattern. Returns the smallest σ from above, and leaves a
     # unit `direction` v with |Sᴴ v| = σ. A lane stops short once σ is under `low`, or surely over `high`: a step
@@ -52,7 +52,7 @@ cdef vec weakest_direction(const Factor* f, const vec* sizes, const double* prob
     return value
 
 
-cdef vec largest_singular_value(const Factor* f, const vec* sizes, const double* probe, num* x) noexcept nogil:
+cdef vec largest_singular_value(const Matrix* f, const vec* sizes, const double* probe, num* x) noexcept nogil:
     # By the power method, from below.
     cdef Py_ssize_t j, _
     cdef vec squared = splat(1)

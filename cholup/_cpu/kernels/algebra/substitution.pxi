@@ -78,7 +78,7 @@ cdef inline void forward_lanes(const num* triangle, num* x, Py_ssize_t dim, Py_s
     forward_systems(&systems)
 
 
-cdef inline void eliminate_tile(void* state, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void eliminate_tile(void* state, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
                                 Access access) noexcept nogil:
     cdef num* x = <num*> state
     cdef num tile[TILE_WIDTH]
@@ -95,7 +95,7 @@ cdef inline num ratio(scalar a, scalar b) noexcept nogil:
     return over(splat_num(a), splat_num(b)) if IS_COMPLEX else splat_num(a / b)
 
 
-cdef void forward_tiles(const Factor* f, num* x) noexcept nogil:
+cdef void forward_tiles(const Matrix* f, num* x) noexcept nogil:
     # x ← L⁻¹ x for one factor.
     cdef num tile[TILE_WIDTH]
     cdef num rest, solved
@@ -152,7 +152,7 @@ cdef void backward_systems(Systems systems) noexcept nogil:
         backward_columns(&systems, k, SOLVED_COLUMNS)
 
 
-cdef void backward_by_rows(const Factor* f, num* x) noexcept nogil:
+cdef void backward_by_rows(const Matrix* f, num* x) noexcept nogil:
     # x ← L⁻ᴴ x for one factor: each solved entry takes its row off the entries before it.
     cdef Py_ssize_t i, block, own
     cdef const char* row
@@ -168,7 +168,7 @@ cdef void backward_by_rows(const Factor* f, num* x) noexcept nogil:
             x[block] = subtract_product(entries, solved, x[block])
 
 
-cdef inline void backward_products(const Factor* f, num* x, Py_ssize_t k, int width, Py_ssize_t down) noexcept nogil:
+cdef inline void backward_products(const Matrix* f, num* x, Py_ssize_t k, int width, Py_ssize_t down) noexcept nogil:
     # Solves for `width` entries from k on: their columns' products with the later entries, and then their triangle.
     cdef const char* columns[SOLVED_COLUMNS]
     cdef num dots[SOLVED_COLUMNS]
@@ -193,7 +193,7 @@ cdef inline void backward_products(const Factor* f, num* x, Py_ssize_t k, int wi
             rest[m] -= scalar_conjugate(get_scalar(columns[m] + (k + j) * down)) * rest[j]
 
 
-cdef void backward_by_columns(const Factor* f, num* x) noexcept nogil:
+cdef void backward_by_columns(const Matrix* f, num* x) noexcept nogil:
     # The same, as each column's product with the entries after it.
     cdef Py_ssize_t k = f.dim
     while k % SOLVED_COLUMNS:
@@ -207,7 +207,7 @@ cdef void backward_by_columns(const Factor* f, num* x) noexcept nogil:
             backward_products(f, x, k, SOLVED_COLUMNS, f.down)
 
 
-cdef inline void substitute_entries(const Factor* f, num* x, int width, Py_ssize_t done, int height,
+cdef inline void substitute_entries(const Matrix* f, num* x, int width, Py_ssize_t done, int height,
                                     bint backwards) noexcept nogil:
     # Solves for the next `height` entries of `width` vectors of right-hand sides, x[i·SIDE_VECTORS + v].
     cdef num rest[SOLVED_ROWS][SIDE_VECTORS]
@@ -239,17 +239,17 @@ cdef inline void substitute_entries(const Factor* f, num* x, int width, Py_ssize
             x[(first + j * step) * SIDE_VECTORS + v] = rest[j][v]
 
 
-cdef inline const char* coefficient_at(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
+cdef inline const char* coefficient_at(const Matrix* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
     return element(f, k, i) if adjoint else element(f, i, k)
 
 
-cdef inline num coefficient(const Factor* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
+cdef inline num coefficient(const Matrix* f, Py_ssize_t i, Py_ssize_t k, bint adjoint) noexcept nogil:
     # Of L or of Lᴴ, in every lane.
     cdef num entry = spread_element(f, coefficient_at(f, i, k, adjoint))
     return conjugate(entry) if adjoint else entry
 
 
-cdef inline void substitute_width(Factor f, num* x, int width, bint backwards) noexcept nogil:
+cdef inline void substitute_width(Matrix f, num* x, int width, bint backwards) noexcept nogil:
     cdef Py_ssize_t done = 0
     while done < f.dim % SOLVED_ROWS:  # the odd entries go first, where they have the fewest terms
         substitute_entries(&f, x, width, done, 1, backwards)
@@ -259,7 +259,7 @@ cdef inline void substitute_width(Factor f, num* x, int width, bint backwards) n
         done += SOLVED_ROWS
 
 
-cdef inline void substitute_sides(const Factor* f, num* x, int width, bint backwards) noexcept nogil:
+cdef inline void substitute_sides(const Matrix* f, num* x, int width, bint backwards) noexcept nogil:
     # x ← L⁻¹ x or L⁻ᴴ x for one factor, with a right-hand side in each lane.
     cdef int v
     if width == SIDE_VECTORS:

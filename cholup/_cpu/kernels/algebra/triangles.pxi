@@ -1,36 +1,36 @@
 # Packed triangles in either layout of layout/elements.pxi, with vectors that have a `num` for each entry.
 
-cdef inline Factor packed_triangle(const real* elements, Py_ssize_t dim, bint across) noexcept nogil:
+cdef inline Matrix packed_triangle(const real* elements, Py_ssize_t dim, bint across) noexcept nogil:
     cdef Py_ssize_t down = SCALAR_BYTES * pitch_of(across)
-    return Factor(<char*> elements, dim, down, dim * down, down, 0)
+    return Matrix(<char*> elements, dim, down, dim * down, down, 0)
 
 
-cdef inline bint holds_lanes(const Factor* f) noexcept nogil:
+cdef inline bint holds_lanes(const Matrix* f) noexcept nogil:
     return f.down != SCALAR_BYTES
 
 
-cdef inline Factor leading_block(Factor f, Py_ssize_t dim) noexcept nogil:
+cdef inline Matrix leading_block(Matrix f, Py_ssize_t dim) noexcept nogil:
     f.dim = dim
     return f
 
 
-cdef inline Factor trailing_block(const Factor* f, Py_ssize_t first) noexcept nogil:
-    return Factor(element(f, first, first), f.dim - first, f.down, f.across - first * f.down, f.shrink, 0)
+cdef inline Matrix trailing_block(const Matrix* f, Py_ssize_t first) noexcept nogil:
+    return Matrix(element(f, first, first), f.dim - first, f.down, f.across - first * f.down, f.shrink, 0)
 
 
-cdef inline num entry_at(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
+cdef inline num entry_at(const Matrix* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
     return number_at(element(f, i, k), 0, holds_lanes(f))
 
 
-cdef inline vec pivot_of(const Factor* f, Py_ssize_t k) noexcept nogil:
+cdef inline vec pivot_of(const Matrix* f, Py_ssize_t k) noexcept nogil:
     return real_part(entry_at(f, k, k))
 
 
-cdef inline void set_entry_at(const Factor* f, Py_ssize_t i, Py_ssize_t k, num value, unsigned lanes) noexcept nogil:
+cdef inline void set_entry_at(const Matrix* f, Py_ssize_t i, Py_ssize_t k, num value, unsigned lanes) noexcept nogil:
     set_number(element(f, i, k), 0, value, lanes, holds_lanes(f))
 
 
-cdef inline void read_row_of(num* x, const Factor* f, Py_ssize_t i, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+cdef inline void read_row_of(num* x, const Matrix* f, Py_ssize_t i, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t k
     for k in range(first, stop):
         x[k - first] = entry_at(f, i, k)
@@ -47,7 +47,7 @@ cdef vec length_of(const num* x, Py_ssize_t count) noexcept nogil:
     return root(squares) / scale
 
 
-cdef void find_row_lengths(const Factor* f, vec* lengths, num* spare) noexcept nogil:
+cdef void find_row_lengths(const Matrix* f, vec* lengths, num* spare) noexcept nogil:
     # The roots of the diagonal of L Lᴴ, whatever the range of the entries.
     cdef Py_ssize_t i, k, dim = f.dim
     cdef real* sums = <real*> lengths
@@ -72,7 +72,7 @@ cdef void find_row_lengths(const Factor* f, vec* lengths, num* spare) noexcept n
             lengths[i] = root_and_inverse(lengths[i], &_inverse)
 
 
-cdef void substitute(const Factor* f, num* x, bint adjoint) noexcept nogil:
+cdef void substitute(const Matrix* f, num* x, bint adjoint) noexcept nogil:
     # x ← L⁻¹ x, or L⁻ᴴ x.
     cdef System alone = System(<num*> f.data, x)
     cdef Systems systems = Systems(&alone, 1, f.dim, <size_t> f.across // NUM_BYTES, f.data, 0)
@@ -89,7 +89,7 @@ cdef void substitute(const Factor* f, num* x, bint adjoint) noexcept nogil:
         unpack(x, f.dim)
 
 
-cdef void multiply_by(const Factor* f, num* x, bint adjoint) noexcept nogil:
+cdef void multiply_by(const Matrix* f, num* x, bint adjoint) noexcept nogil:
     # x ← L x, or Lᴴ x.
     cdef System alone = System(<num*> f.data, x)
     if holds_lanes(f):
@@ -100,7 +100,7 @@ cdef void multiply_by(const Factor* f, num* x, bint adjoint) noexcept nogil:
     unpack(x, f.dim)
 
 
-cdef void apply_to_sides(const Factor* f, num* x, num* spare, bint solves, bint adjoint) noexcept nogil:
+cdef void apply_to_sides(const Matrix* f, num* x, num* spare, bint solves, bint adjoint) noexcept nogil:
     # Either of the two for one item, with another vector in each lane. `spare` has SIDE_VECTORS times the room of x.
     cdef Py_ssize_t i
     for i in range(f.dim):
@@ -113,7 +113,7 @@ cdef void apply_to_sides(const Factor* f, num* x, num* spare, bint solves, bint 
         x[i] = spare[i * SIDE_VECTORS]
 
 
-cdef vec log_pivots(const Factor* f, vec scale, unsigned lanes) noexcept nogil:
+cdef vec log_pivots(const Matrix* f, vec scale, unsigned lanes) noexcept nogil:
     # Σ log(pivot·scale), with a logarithm only where the product would leave the range.
     cdef vec product = splat(1), total = splat(0), pivot
     cdef unsigned extreme

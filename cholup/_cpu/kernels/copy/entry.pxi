@@ -16,7 +16,7 @@ cdef void copy_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
 
 cdef void copy_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
     cdef const CopyJob* job = <CopyJob*> context
-    cdef Factor source, target
+    cdef Matrix source, target
     cdef Py_ssize_t item
     for item in range(start, stop):
         source, target = factor_of(&job.source, item), factor_of(&job.target, item)

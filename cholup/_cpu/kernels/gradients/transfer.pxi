@@ -83,7 +83,7 @@ cdef void move_block_of_rows(const Sheet* s, vec* triangle, void* array, Py_ssiz
     # A single item is staged LANES rows at a time, and no further than its diagonal, so that they stay in the cache.
     cdef Py_ssize_t i, k, first = block * LANES, stop = min(first + LANES, s.dim), at = s.group.item[0] * s.dim * s.dim
     cdef real* dense = s.staging - first * s.dim if s.single else <real*> array + at
-    cdef Factor f = Factor(<char*> dense, s.dim, s.dim * REAL_BYTES, REAL_BYTES, 0, 0)
+    cdef Matrix f = Matrix(<char*> dense, s.dim, s.dim * REAL_BYTES, REAL_BYTES, 0, 0)
     cdef float* narrow = <float*> array + at
     cdef vec tile[TILE_WIDTH]
     cdef int j

@@ -162,7 +162,7 @@ cdef struct Walk:
     Py_ssize_t count
 
 
-cdef inline Walk walk(const Factor* f, num* triangle, Py_ssize_t n, bint by_rows) noexcept nogil:
+cdef inline Walk walk(const Matrix* f, num* triangle, Py_ssize_t n, bint by_rows) noexcept nogil:
     if by_rows:
         return Walk(Line(<char*> (triangle + n), (f.dim - 1) * NUM_BYTES, NUM_BYTES), n * f.down, f.across, n + 1)
     return Walk(Line(<char*> (triangle + n * (f.dim + 1) - triangular(n)), NUM_BYTES, 0),
@@ -173,7 +173,7 @@ cdef inline num* stored_triangle(const Stack* stack, const Group* group) noexcep
     return <num*> (stack.first.data + <Py_ssize_t> (<size_t> group.item[0] // LANES) * stack.axes.stride[0])
 
 
-cdef inline void gather_triangle(num* triangle, Factor f, char** rows, bint by_rows, const char* ahead,
+cdef inline void gather_triangle(num* triangle, Matrix f, char** rows, bint by_rows, const char* ahead,
                                  Py_ssize_t ahead_lines) noexcept nogil:
     cdef Py_ssize_t n, _
     cdef Walk w
@@ -185,7 +185,7 @@ cdef inline void gather_triangle(num* triangle, Factor f, char** rows, bint by_r
         gather_line(w.line, rows, w.at, w.step, w.count)
 
 
-cdef inline void scatter_triangle(num* triangle, Factor f, char** rows, bint by_rows, int used) noexcept nogil:
+cdef inline void scatter_triangle(num* triangle, Matrix f, char** rows, bint by_rows, int used) noexcept nogil:
     cdef Py_ssize_t n
     cdef Walk w
     for n in range(f.dim):
@@ -196,7 +196,7 @@ cdef inline void scatter_triangle(num* triangle, Factor f, char** rows, bint by_
 cdef num* open_group(const Stack* stack, const Group* group, const Group* upcoming, num* scratch) noexcept nogil:
     # The group's triangle, in `scratch` unless it is stored as one.
     cdef char* rows[LANES]
-    cdef const Factor* f = &stack.first
+    cdef const Matrix* f = &stack.first
     cdef const char* ahead = NULL
     cdef Py_ssize_t ahead_lines = 0
     if stack.interleaved:
@@ -215,7 +215,7 @@ cdef num* open_group(const Stack* stack, const Group* group, const Group* upcomi
 cdef void close_group(const Stack* stack, const Group* group, num* triangle) noexcept nogil:
     # Makes `triangle` the value of the group's items.
     cdef char* rows[LANES]
-    cdef const Factor* f = &stack.first
+    cdef const Matrix* f = &stack.first
     if stack.interleaved:
         if triangle != stored_triangle(stack, group):
             memcpy(stored_triangle(stack, group), triangle, triangular(f.dim) * NUM_BYTES)

@@ -10,7 +10,7 @@ cdef enum:
     ROWS_LOOKED_AT = 3
 
 
-cdef inline scalar scalar_in(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
+cdef inline scalar scalar_in(const Matrix* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
     return get_scalar(f.data + i * f.down + k * f.across)
 
 
@@ -18,7 +18,7 @@ cdef inline double size_of(scalar x) noexcept nogil:
     return lane(rough_size(splat_num(x)), 0)
 
 
-cdef bint shows_entries_above(const Factor* f) noexcept nogil:
+cdef bint shows_entries_above(const Matrix* f) noexcept nogil:
     # In the first rows, beside the diagonal, or in the last column.
     cdef Py_ssize_t i, k
     for i in range(f.dim - 1):
@@ -30,7 +30,7 @@ cdef bint shows_entries_above(const Factor* f) noexcept nogil:
     return False
 
 
-cdef int narrow_mistakes(const Factor* f, int possible) noexcept nogil:
+cdef int narrow_mistakes(const Matrix* f, int possible) noexcept nogil:
     # Few entries can agree by chance, so a small factor's have to agree more closely.
     cdef Py_ssize_t k, i, few = min(f.dim, <Py_ssize_t> 16)
     cdef double tolerance = by_dtype(FLT_EPSILON, 2.0 ** -40) * few * few
@@ -65,7 +65,7 @@ cdef int mistakes_in(const Stack* stack) noexcept nogil:
     cdef Py_ssize_t n, size = stack.batch.size, items = min(size, <Py_ssize_t> ITEMS_LOOKED_AT)
     cdef int possible = UPPER_FACTOR | MATRIX_ITSELF | OVER_ITS_MATRIX
     cdef bint shown = False
-    cdef Factor f
+    cdef Matrix f
     for n in range(items if stack.first.dim > 1 else 0):
         f = factor_of(stack, n * (size - 1) // (items - 1) if n else 0)
         if scalar_in(&f, 0, 1) == 0 and scalar_in(&f, 1, 0) != 0:

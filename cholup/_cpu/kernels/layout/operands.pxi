@@ -116,8 +116,9 @@ cdef inline bint in_use(const Operand* mask, Py_ssize_t position) noexcept nogil
     return mask.data == NULL or address(mask, position)[0] != 0
 
 
-cdef struct Factor:
-    # Element (i, k) of a lower triangle lies at data + i·down + k·across − shrink·k(k+1)/2.
+cdef struct Matrix:
+    # Of scalars or of lanes. Element (i, k) lies at data + i·down + k·across − shrink·k(k+1)/2: a packed lower
+    # triangle shrinks, a rectangle does not. `dim` counts the rows.
     char* data
     Py_ssize_t dim
     Py_ssize_t down
@@ -126,22 +127,22 @@ cdef struct Factor:
     Py_ssize_t ahead  # loading a tile prefetches the one this many bytes on
 
 
-cdef inline char* element(const Factor* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
+cdef inline char* element(const Matrix* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
     return f.data + i * f.down + k * f.across - f.shrink * triangular(k)
 
 
-cdef inline num spread_element(const Factor* f, const char* at) noexcept nogil:
+cdef inline num spread_element(const Matrix* f, const char* at) noexcept nogil:
     # In every lane. A bank's imaginary parts lie half way to the next element, whether or not items are interleaved.
     return splat_num(scalar_from(get(at), get(at + (f.down // 2 if f.shrink else REAL_BYTES)) if IS_COMPLEX else 0))
 
 
-cdef inline bint rows_first(const Factor* f) noexcept nogil:
+cdef inline bint rows_first(const Matrix* f) noexcept nogil:
     # Whether memory is better walked row after row than column after column.
     return f.shrink == 0 and llabs(f.across) < llabs(f.down)
 
 
 cdef struct Stack:
-    Factor first
+    Matrix first
     bint interleaved
     real rounding  # a solve takes a pivot below this share of its row's 1-norm as zero
     Batch batch
@@ -177,7 +178,7 @@ cdef int read_stack(Stack* stack, object factors) except -1:
 
 cdef inline void dense_stack(Stack* stack, void* data, Py_ssize_t count, Py_ssize_t dim) noexcept nogil:
     # An array (count, dim, dim) in C order.
-    stack.first = Factor(<char*> data, dim, dim * SCALAR_BYTES, SCALAR_BYTES, 0, 0)
+    stack.first = Matrix(<char*> data, dim, dim * SCALAR_BYTES, SCALAR_BYTES, 0, 0)
     stack.interleaved, stack.batch.ndim, stack.batch.size, stack.batch.shape[0] = False, 1, count, count
     stack.axes.count, stack.axes.stride[0], stack.rounding = 1, dim * dim * SCALAR_BYTES, 0
 
@@ -189,8 +190,8 @@ cdef inline void dense_operand(Operand* operand, void* data, Py_ssize_t rows, Py
     operand.axes.count, operand.axes.stride[0] = 1, rows * length * entry_bytes
 
 
-cdef inline Factor factor_of(const Stack* stack, Py_ssize_t item) noexcept nogil:
-    cdef Factor f = stack.first
+cdef inline Matrix factor_of(const Stack* stack, Py_ssize_t item) noexcept nogil:
+    cdef Matrix f = stack.first
     if stack.interleaved:
         f.data += item // LANES * stack.axes.stride[0] + item % LANES * REAL_BYTES
     else:

@@ -16,7 +16,7 @@ cdef struct Prefetcher:
     int count
 
 
-cdef inline Patch patch_of(const Factor* f, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+cdef inline Patch patch_of(const Matrix* f, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     # Covers those rows of the triangle, or those columns if they are contiguous; or nothing if neither are.
     cdef Access access = access_of(f)
     cdef Py_ssize_t stride = f.down if access == BY_ROWS else f.across

@@ -11,17 +11,17 @@ cdef enum Access:
     CAREFULLY
 
 
-cdef inline Access access_of(const Factor* f) noexcept nogil:
+cdef inline Access access_of(const Matrix* f) noexcept nogil:
     if f.down == SCALAR_BYTES:
         return BY_COLUMNS
     return BY_ROWS if f.across == SCALAR_BYTES and f.shrink == 0 else CAREFULLY
 
 
-cdef inline bint exceeds_cache(const Factor* f) noexcept nogil:
+cdef inline bint exceeds_cache(const Matrix* f) noexcept nogil:
     return triangular(f.dim) * SCALAR_BYTES > PREFETCHED_BYTES
 
 
-cdef inline void look_ahead(Factor* f, const char* upcoming) noexcept nogil:
+cdef inline void look_ahead(Matrix* f, const char* upcoming) noexcept nogil:
     # Prefetching in step with the work keeps memory and arithmetic busy together. A small factor fetches the one that
     # will take its place, and a large one its own next rows. Long columns are mostly left to the hardware.
     if not exceeds_cache(f):
@@ -30,7 +30,7 @@ cdef inline void look_ahead(Factor* f, const char* upcoming) noexcept nogil:
         f.ahead = LANES * f.down
 
 
-cdef inline void prefetch_rows(char* row, const Factor* f, Py_ssize_t k) noexcept nogil:
+cdef inline void prefetch_rows(char* row, const Matrix* f, Py_ssize_t k) noexcept nogil:
     # The tiles of a cache line share its rows out.
     cdef int _, share = LANES * TILE_WIDTH * SCALAR_BYTES // CACHE_LINE
     cdef char* first = row + f.ahead + (k * SCALAR_BYTES | (CACHE_LINE - 1))
@@ -44,7 +44,7 @@ cdef inline Py_ssize_t blocks_in(Py_ssize_t dim) noexcept nogil:
     return ceil_div(dim, LANES)
 
 
-cdef inline void block_rows(char** rows, const Factor* f, Py_ssize_t block) noexcept nogil:
+cdef inline void block_rows(char** rows, const Matrix* f, Py_ssize_t block) noexcept nogil:
     cdef int r
     cdef char* row = f.data + block * LANES * f.down
     for r in range(LANES):
@@ -57,7 +57,7 @@ cdef inline char** reusable(char** rows) noexcept nogil:
     return in_memory(rows) if LANES > 8 else rows
 
 
-cdef inline unsigned inside_triangle(const Factor* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+cdef inline unsigned inside_triangle(const Matrix* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     return first_lanes(f.dim - block * LANES) & ~first_lanes(k - block * LANES)
 
 
@@ -76,7 +76,7 @@ cdef inline void store_strided(char* first, Py_ssize_t step, num value, unsigned
         store_some_nums(first, value, lanes)
 
 
-cdef inline Line columns_from(const Factor* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+cdef inline Line columns_from(const Matrix* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     return Line(element(f, 0, k) + block * LANES * f.down, f.across - f.shrink * (k + 1), f.shrink)
 
 
@@ -85,7 +85,7 @@ cdef inline char* next_column(Line* columns) noexcept nogil:
     return <char*> advance(columns)
 
 
-cdef inline void move_columns(num* tile, Factor f, Py_ssize_t block, Py_ssize_t k, bint storing) noexcept nogil:
+cdef inline void move_columns(num* tile, Matrix f, Py_ssize_t block, Py_ssize_t k, bint storing) noexcept nogil:
     cdef Line columns = columns_from(&f, block, k)
     cdef unsigned lanes = inside_triangle(&f, block, k), leaving = (k >= block * LANES) << (k & (LANES - 1))
     cdef int j
@@ -99,8 +99,8 @@ cdef inline void move_columns(num* tile, Factor f, Py_ssize_t block, Py_ssize_t 
         lanes &= ~(leaving << j)
 
 
-cdef void load_carefully(num* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
-    cdef Factor f = factor[0]
+cdef void load_carefully(num* tile, const Matrix* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+    cdef Matrix f = factor[0]
     cdef char* rows[LANES]
     cdef Py_ssize_t i = block * LANES
     cdef unsigned lanes = inside_triangle(&f, block, k), leaving = (k >= i) << (k & (LANES - 1))
@@ -122,8 +122,8 @@ cdef void load_carefully(num* tile, const Factor* factor, Py_ssize_t block, Py_s
             tile[j] = load_strided(element(&f, i, k + j), f.down, inside_triangle(&f, block, k + j))
 
 
-cdef void store_carefully(const num* tile, const Factor* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
-    cdef Factor f = factor[0]
+cdef void store_carefully(const num* tile, const Matrix* factor, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+    cdef Matrix f = factor[0]
     cdef char* rows[LANES]
     cdef Py_ssize_t i = block * LANES
     cdef int j
@@ -142,7 +142,7 @@ cdef void store_carefully(const num* tile, const Factor* factor, Py_ssize_t bloc
             store_strided(element(&f, i, k + j), f.down, tile[j], inside_triangle(&f, block, k + j))
 
 
-cdef inline void move_diagonal_tile(num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void move_diagonal_tile(num* tile, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
                                     bint storing) noexcept nogil:
     # The next pivot waits for this, so contiguous columns save the call.
     if access_of(f) == BY_COLUMNS:
@@ -153,7 +153,7 @@ cdef inline void move_diagonal_tile(num* tile, const Factor* f, Py_ssize_t block
         load_carefully(tile, f, block, k)
 
 
-cdef inline void load_tile(num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil:
+cdef inline void load_tile(num* tile, const Matrix* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil:
     cdef char* rows[LANES]
     cdef Line columns = columns_from(f, block, k)
     cdef int j
@@ -171,7 +171,7 @@ cdef inline void load_tile(num* tile, const Factor* f, Py_ssize_t block, Py_ssiz
         load_carefully(tile, f, block, k)
 
 
-cdef inline void store_tile(const num* tile, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void store_tile(const num* tile, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
                             Access access) noexcept nogil:
     cdef char* rows[LANES]
     cdef Line columns = columns_from(f, block, k)
@@ -186,11 +186,11 @@ cdef inline void store_tile(const num* tile, const Factor* f, Py_ssize_t block, 
         store_carefully(tile, f, block, k)
 
 
-cdef inline Access access_at(const Factor* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+cdef inline Access access_at(const Matrix* f, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
     return access_of(f) if k < block * LANES and (block + 1) * LANES <= f.dim else CAREFULLY
 
 
-cdef inline Py_ssize_t tiles_in_block(const Factor* f, Py_ssize_t block) noexcept nogil:
+cdef inline Py_ssize_t tiles_in_block(const Matrix* f, Py_ssize_t block) noexcept nogil:
     return ceil_div(min((block + 1) * LANES, f.dim), TILE_WIDTH)
 
 
@@ -205,7 +205,7 @@ cdef void load_vector(num* x, const char* first, Py_ssize_t step, Py_ssize_t dim
         x[block] = load_block(first, step, dim, block)
 
 
-cdef bint factor_is_finite(const Factor* f) noexcept nogil:
+cdef bint factor_is_finite(const Matrix* f) noexcept nogil:
     cdef num tile[TILE_WIDTH]
     cdef Py_ssize_t block, t
     for block in range(blocks_in(f.dim)):
@@ -216,7 +216,7 @@ cdef bint factor_is_finite(const Factor* f) noexcept nogil:
     return True
 
 
-cdef void copy_factor(const Factor* source, const Factor* target) noexcept nogil:
+cdef void copy_factor(const Matrix* source, const Matrix* target) noexcept nogil:
     cdef num tile[TILE_WIDTH]
     cdef Py_ssize_t block, t, k
     if access_of(source) == access_of(target) == BY_COLUMNS:
@@ -234,13 +234,13 @@ cdef void copy_factor(const Factor* source, const Factor* target) noexcept nogil
 
 
 # A sweep visits the whole tiles below the diagonal blocks through a `Visit`, and is inlined with it.
-ctypedef void (*Visit)(void* state, const Factor* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil
+ctypedef void (*Visit)(void* state, const Matrix* f, Py_ssize_t block, Py_ssize_t k, Access access) noexcept nogil
 
 
-cdef inline void sweep_down(Visit visit, void* state, const Factor* factor, Py_ssize_t first_block,
+cdef inline void sweep_down(Visit visit, void* state, const Matrix* factor, Py_ssize_t first_block,
                             Py_ssize_t stop_block, Py_ssize_t k) noexcept nogil:
     # The tiles of columns k … k + TILE_WIDTH − 1 in a range of blocks.
-    cdef Factor f = factor[0]  # a copy that no store can alias
+    cdef Matrix f = factor[0]  # a copy that no store can alias
     cdef Py_ssize_t block, whole = first_block
     if access_of(&f) == BY_COLUMNS:
         whole = max(min(f.dim // LANES, stop_block), first_block)
@@ -250,10 +250,10 @@ cdef inline void sweep_down(Visit visit, void* state, const Factor* factor, Py_s
         visit(state, factor, block, k, CAREFULLY)
 
 
-cdef inline void sweep_along(Visit visit, void* state, const Factor* factor, Py_ssize_t block,
+cdef inline void sweep_along(Visit visit, void* state, const Matrix* factor, Py_ssize_t block,
                              bint backwards) noexcept nogil:
     # The tiles of one block, left of its diagonal block.
-    cdef Factor f = factor[0]
+    cdef Matrix f = factor[0]
     cdef Py_ssize_t t, k, count = block * TILES_PER_BLOCK
     if access_at(&f, block, 0) == BY_ROWS:
         for t in range(count):

@@ -145,7 +145,7 @@ cdef void report_covariance(const ModelJob* job, Cohort* c, Workspace* w, const 
                             unsigned hidden) noexcept nogil:
     # Row i is the conjugate of L times the conjugate of L's row i.
     cdef const Design* d = &job.store.design
-    cdef Factor f = packed_triangle(w.spare_triangle, d.dim, d.across)
+    cdef Matrix f = packed_triangle(w.spare_triangle, d.dim, d.across)
     cdef Py_ssize_t i, j
     copy_elements(w.spare_triangle, elements_from(record, d.triangle, d.across), d.triangle_size, ALL_LANES, d.across)
     scale_elements(w.spare_triangle, d.triangle_size, scale, ALL_LANES, d.across)

@@ -121,7 +121,7 @@ cdef struct Workspace:
     real* total
     vec* head
     vec* body  # its fields; the factor and the null vectors belong to it too
-    Factor factor  # in the record, or in `factor_copy`
+    Matrix factor  # in the record, or in `factor_copy`
     real* nulls
     Py_ssize_t null_count  # the most in any lane
     vec log_determinant

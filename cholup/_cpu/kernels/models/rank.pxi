@@ -43,7 +43,7 @@ cdef inline num* coef_of(const Design* d, const Workspace* w, Py_ssize_t target)
 
 
 cdef inline void solve_target(const Design* d, const Workspace* w, Py_ssize_t target, num* coef) noexcept nogil:
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     cdef Py_ssize_t j
     for j in range(d.dim):
         coef[j] = conjugate(entry_at(&w.factor, d.dim + target, j))
@@ -52,7 +52,7 @@ cdef inline void solve_target(const Design* d, const Workspace* w, Py_ssize_t ta
 
 cdef inline vec whiten_axis(const Design* d, const Workspace* w, Py_ssize_t j, vec size, num* z) noexcept nogil:
     # L⁻¹ (size·eⱼ), whose entries before j are zero and are not written. Returns its length.
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     f = trailing_block(&f, j)
     memset(z + j, 0, f.dim * NUM_BYTES)
     z[j] = as_num(size)
@@ -86,7 +86,7 @@ cdef void keep_coef(const Design* d, Workspace* w, Py_ssize_t target, num* line,
         coef[j] = choose_num(mask_of(lanes), divided(line[j], w.body[SIZES_AT + j]), coef[j])
 
 
-cdef unsigned tied_lanes(const Design* d, const Factor* f, Py_ssize_t j) noexcept nogil:
+cdef unsigned tied_lanes(const Design* d, const Matrix* f, Py_ssize_t j) noexcept nogil:
     # Those in which variable j has shared a sample with another.
     cdef unsigned alone = ALL_LANES
     cdef Py_ssize_t k
@@ -149,7 +149,7 @@ cdef unsigned solve_few_rows(const Design* d, const Precision* p, vec doubt, uns
     if not lanes:
         return 0
     own_factor(d, w)
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     for k in range(d.dim):  # with these pivots, L⁻¹ x has what x leaves unexplained in their places
         own = lanes & zero_lanes(pivot_of(&f, k))
         set_entry_at(&f, k, k, as_num(sizes[k]), own)
@@ -217,7 +217,7 @@ cdef vec find_weakest(const Design* d, Workspace* w, vec low, vec high, unsigned
     # Its direction goes to `w.other_vector`. Where pivots are so small that solving overflows, a ridge far below
     # rounding comes first.
     cdef const vec* sizes = w.body + SIZES_AT
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     cdef vec value = weakest_direction(&f, sizes, d.probe + w.null_count, low, high, lanes, w.other_vector, w.vector)
     cdef Py_ssize_t j
     lanes &= ~lanes_below(splat(0), value)
@@ -257,7 +257,7 @@ cdef void solve_doubtful(const Design* d, const Precision* p, vec doubt, unsigne
     # Drops the weakest direction until one counts. Each target stops at its own, and is solved there.
     cdef const vec* sizes = w.body + SIZES_AT
     cdef vec cutoff = p.cutoff, low = p.cutoff, dropped = splat(0), value
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     cdef unsigned weak, stopping, tiny
     cdef bint prepared
     cdef Py_ssize_t j, m
@@ -328,7 +328,7 @@ cdef void solve_regression(const Design* d, const real* record, double _ddof, un
         doubt = splat(d.rcond * sqrt(d.dim))
     elif d.forgets:  # no larger σ can be disturbed
         doubt = larger(doubt, root(p.noise * splat(1 / d.tolerances.of_fit)))
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     lanes = doubtful_lanes(d, &f, w.body + SIZES_AT, ridge_scale, doubt, lanes & ~zero_lanes(w.head[RANK_AT]))
     if rarely(lanes):
         solve_doubtful(d, &p, doubt, lanes, w)

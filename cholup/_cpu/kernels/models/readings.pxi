@@ -31,7 +31,7 @@ cdef void emit_triangle(const ModelJob* job, const Cohort* c, Workspace* w, int 
         emit_numbers(job, c, reading, i * dim, w.vector, dim, 0)
 
 
-cdef inline void apply_factor(Workspace* w, const Factor* f, num* x, bint solves, bint adjoint) noexcept nogil:
+cdef inline void apply_factor(Workspace* w, const Matrix* f, num* x, bint solves, bint adjoint) noexcept nogil:
     if w.sides != NULL:
         apply_to_sides(f, x, w.sides, solves, adjoint)
     elif solves:

@@ -4,7 +4,7 @@ cdef inline vec field(const Design* d, const real* record, Py_ssize_t i) noexcep
     return value_at(record, i, d.across)
 
 
-cdef inline Factor triangle_in(const Design* d, const real* record, Py_ssize_t start) noexcept nogil:
+cdef inline Matrix triangle_in(const Design* d, const real* record, Py_ssize_t start) noexcept nogil:
     return packed_triangle(elements_from(record, start, d.across), d.width, d.across)
 
 
@@ -89,7 +89,7 @@ cdef void add_ridge(const Design* d, Workspace* w, vec scale) noexcept nogil:
 
 cdef inline unsigned measure_factor(const Design* d, Workspace* w, vec* sizes) noexcept nogil:
     # Finds the variables' sizes, and returns the lanes in which the factor is not finite.
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     cdef Py_ssize_t j
     find_row_lengths(&f, sizes, w.vector)
     if not rarely(broken_lanes(<real*> sizes, d.dim, True)):
@@ -99,7 +99,7 @@ cdef inline unsigned measure_factor(const Design* d, Workspace* w, vec* sizes) n
     return broken_lanes(<real*> f.data, d.triangle_size, d.across)
 
 
-cdef inline unsigned doubtful_lanes(const Design* d, const Factor* f, const vec* sizes, vec ridge_scale, vec least,
+cdef inline unsigned doubtful_lanes(const Design* d, const Matrix* f, const vec* sizes, vec ridge_scale, vec least,
                                     unsigned lanes) noexcept nogil:
     # Those in which neither the ridge nor the determinant shows that all scaled singular values exceed `least`.
     cdef unsigned held = ALL_LANES if d.has_ridge else 0

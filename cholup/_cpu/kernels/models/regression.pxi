@@ -70,7 +70,7 @@ cdef inline vec spread_of(const Design* d, const Workspace* w, const num* x, con
 
 cdef void report_on_row(const ModelJob* job, Cohort* c, Workspace* w, unsigned hidden) noexcept nogil:
     cdef const Design* d = &job.store.design
-    cdef Factor f = leading_block(w.factor, d.dim)
+    cdef Matrix f = leading_block(w.factor, d.dim)
     cdef Py_ssize_t j, m
     cdef num* x
     if wants(job, READ_FORECAST):
@@ -92,7 +92,7 @@ cdef void report_on_row(const ModelJob* job, Cohort* c, Workspace* w, unsigned h
 cdef vec misfit_of(const Design* d, const real* record, Workspace* w, Py_ssize_t target) noexcept nogil:
     # |X β − y|, from the factor that has no ridge. With full rank and no ridge, its leading part would be the solve's
     # rounding alone.
-    cdef Factor whole = triangle_in(d, record, d.triangle), f = leading_block(whole, d.dim)
+    cdef Matrix whole = triangle_in(d, record, d.triangle), f = leading_block(whole, d.dim)
     cdef unsigned lanes = ALL_LANES if d.has_ridge else deficient_lanes(d, w)
     cdef Py_ssize_t k, first = 0 if lanes else d.dim, stop = d.dim + target + 1
     if lanes:

@@ -23,7 +23,7 @@ cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noex
     cdef real fades[LANES]
     cdef num x[LANES]
     cdef Rotation rotations[LANES]
-    cdef Factor f = members.f
+    cdef Matrix f = members.f
     cdef Py_ssize_t first = block * LANES, origin = element(&f, first, first) - f.data
     cdef const Member* member
     cdef int r
@@ -43,7 +43,7 @@ cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noex
 cdef void prefetch_next_round(char** origins, const Member* members, int count, const Member* upcoming,
                               int upcoming_count, Py_ssize_t block, Py_ssize_t calls) noexcept nogil:
     cdef Prefetcher* prefetcher = members.turns.prefetcher
-    cdef Factor f = members.f
+    cdef Matrix f = members.f
     cdef int g
     block += 1
     if block == blocks_in(f.dim):
@@ -76,7 +76,7 @@ cdef void add_tiles(const Member* members, int count, const Member* upcoming, in
 
 cdef struct ColumnGroup:
     # A group whose columns are contiguous. Lanes with no member repeat the last.
-    Factor f
+    Matrix f
     int count
     char* origins[LANES]
     # If a member's real columns are aligned alike, its x is moved to match, so that both are taken in aligned vectors.
@@ -159,7 +159,7 @@ cdef void add_columns(const Member* members, int count, const Member* upcoming, 
 
 cdef bint begin_member(const UpdateJob* job, Member* member, num* scratch, Prefetcher* prefetcher) noexcept nogil:
     # Reads the sample. Returns whether it adds weight; if not, the item is finished here.
-    cdef const Factor* f = &member.f
+    cdef const Matrix* f = &member.f
     cdef Py_ssize_t block, blocks = blocks_in(f.dim)
     cdef real weight = get(address(&job.weight, member.sample))
     cdef vec amplitude = root(magnitude(splat(weight)))

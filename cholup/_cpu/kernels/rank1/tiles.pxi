@@ -17,7 +17,7 @@ cdef inline Rotation recall(const scalar* rotations, Py_ssize_t k) noexcept nogi
     return Rotation(splat_num(slot[0]), splat_num(slot[1]), splat_num(slot[2]), splat_num(slot[3]))
 
 
-cdef inline void turn_tile(const scalar* rotations, num* x, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void turn_tile(const scalar* rotations, num* x, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
                            Access access, bint backwards) noexcept nogil:
     cdef num tile[TILE_WIDTH]
     cdef num rest = pinned_num(x[0])
@@ -33,7 +33,7 @@ cdef inline void turn_tile(const scalar* rotations, num* x, const Factor* f, Py_
     x[0] = rest
 
 
-cdef inline void turn_backwards(void* turns, const Factor* f, Py_ssize_t block, Py_ssize_t k,
+cdef inline void turn_backwards(void* turns, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
                                 Access access) noexcept nogil:
     turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x + block, f, block, k, access, True)
 
@@ -52,7 +52,7 @@ cdef inline void turn_square(const scalar* rotations, char** rows, Py_ssize_t at
         store_transposed_nums(&entries[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
 
 
-cdef void turn_along(const Turns* turns, const Factor* f, Py_ssize_t block) noexcept nogil:
+cdef void turn_along(const Turns* turns, const Matrix* f, Py_ssize_t block) noexcept nogil:
     # The tiles left of a diagonal block, with its part of x in a register.
     cdef num x = turns.x[block]
     cdef char* rows[LANES]
@@ -95,7 +95,7 @@ cdef inline void turn_block(const Rotation* rotations, char** columns, Py_ssize_
     x[block] = rest
 
 
-cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
+cdef inline void turn_columns(const Turns* turns, const Matrix* f, Py_ssize_t first_block, Py_ssize_t stop_block,
                               Py_ssize_t k) noexcept nogil:
     cdef Rotation rotations[TURNED_COLUMNS]
     cdef char* columns[TURNED_COLUMNS]
@@ -111,7 +111,7 @@ cdef inline void turn_columns(const Turns* turns, const Factor* f, Py_ssize_t fi
         turn_block(rotations, columns, whole, x, first_lanes(f.dim & (LANES - 1)), 0)
 
 
-cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first_block, Py_ssize_t stop_block,
+cdef inline void turn_down(const Turns* turns, const Matrix* f, Py_ssize_t first_block, Py_ssize_t stop_block,
                            Py_ssize_t k) noexcept nogil:
     # The tiles at column k in a range of blocks.
     cdef Py_ssize_t n
@@ -125,7 +125,7 @@ cdef inline void turn_down(const Turns* turns, const Factor* f, Py_ssize_t first
 
 cdef struct Member:
     # One factor of a group, with its sample.
-    Factor f
+    Matrix f
     Turns turns
     real fade
     Py_ssize_t sample
@@ -153,7 +153,7 @@ cdef inline void absorb_tile(const Member* alone, Py_ssize_t block, Py_ssize_t k
     turns.x[block] = choose_num(mask_of(first_lanes(k + TILE_WIDTH - block * LANES)), zeros(), x)
 
 
-cdef inline void prefetch_heads(const Factor* f, Py_ssize_t k) noexcept nogil:
+cdef inline void prefetch_heads(const Matrix* f, Py_ssize_t k) noexcept nogil:
     # The first lines of a tile's columns, which the sweep down the tile before does not reach.
     cdef int j, line
     for j in range(TILE_WIDTH):
@@ -172,7 +172,7 @@ cdef void add_long_columns(Member* alone) noexcept nogil:
         turn_down(&alone.turns, &alone.f, block + 1, min(block + 2, blocks), t * TILE_WIDTH)
 
 
-cdef bint remove_tiles(const Factor* f, Turns turns, vec fade) noexcept nogil:
+cdef bint remove_tiles(const Matrix* f, Turns turns, vec fade) noexcept nogil:
     # Returns whether the factor stays positive definite; if not, it is untouched.
     cdef Py_ssize_t block, t, k, blocks = blocks_in(f.dim)
     cdef vec squares, probe = splat(0), length

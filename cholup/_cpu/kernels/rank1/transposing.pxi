@@ -86,7 +86,7 @@ cdef inline void finish_line(Place* p, Py_ssize_t left, Prefetcher* prefetcher, 
         turn_up_to(p, left, by_rows, by_rows, spacing)
 
 
-cdef inline void add_lines(Factor f, char** origins, int used, num* x, vec fade, Rotation* rotations,
+cdef inline void add_lines(Matrix f, char** origins, int used, num* x, vec fade, Rotation* rotations,
                            Prefetcher* prefetcher, bint by_rows, Spacing spacing) noexcept nogil:
     cdef Py_ssize_t n
     cdef Rotation rotation
@@ -105,7 +105,7 @@ cdef inline void add_lines(Factor f, char** origins, int used, num* x, vec fade,
             finish_line(&p, f.dim - n - values_at_once(spacing), prefetcher, False, spacing)
 
 
-cdef void add_transposing(const Factor* f, char** origins, int used, num* x, const vec* fade, Rotation* rotations,
+cdef void add_transposing(const Matrix* f, char** origins, int used, num* x, const vec* fade, Rotation* rotations,
                           Prefetcher* prefetcher) noexcept nogil:
     # `origins` are the first elements of factors shaped like f. Any lane may be written, even past `used`, so one with
     # no item of its own must repeat another in all its inputs. Leaves each column's rotation in `rotations`.

@@ -119,7 +119,7 @@ cdef void reflect_row_blocks(Sweep* sweep, const RowBlocks* below, int blocks, P
         reflect_panels(sweep, below[0], 1, k, stop, finder)
 
 
-cdef inline void move_tiles(num* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
+cdef inline void move_tiles(num* buffer, const Matrix* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
                             bint by_rows, bint storing) noexcept nogil:
     cdef num tile[TILE_WIDTH]
     cdef char* rows[LANES]
@@ -142,7 +142,7 @@ cdef inline void move_tiles(num* buffer, const Factor* f, Py_ssize_t block, Py_s
         k, buffer = k + TILE_WIDTH, buffer + TILE_WIDTH * PANEL_BLOCKS
 
 
-cdef void move_block(num* buffer, const Factor* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
+cdef void move_block(num* buffer, const Matrix* f, Py_ssize_t block, Py_ssize_t k, Py_ssize_t stop,
                      bint storing) noexcept nogil:
     # Between a block's columns k … stop − 1 and every PANEL_BLOCKS-th vector of the buffer, as contiguous columns.
     if access_at(f, block, k) == BY_ROWS:
@@ -155,7 +155,7 @@ cdef void reflect_region(Sweep* sweep, Py_ssize_t block, Py_ssize_t stop, Py_ssi
                          Finder* finder) noexcept nogil:
     # Applies the reflections of blocks first_block … stop_block − 1 to the blocks block … stop − 1 below them.
     cdef num buffer[BUFFERED_COLUMNS * PANEL_BLOCKS]
-    cdef const Factor* f = &sweep.f
+    cdef const Matrix* f = &sweep.f
     cdef Py_ssize_t k, end
     cdef RowBlocks below
     cdef int v, blocks

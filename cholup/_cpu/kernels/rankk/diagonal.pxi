@@ -36,7 +36,7 @@ cdef inline void scale_rows(num* X, Py_ssize_t rows, vec scale) noexcept nogil:
         X[m] = scaled(X[m], scale)
 
 
-cdef inline void move_diagonal(num* L, const Factor* f, Py_ssize_t block, bint storing) noexcept nogil:
+cdef inline void move_diagonal(num* L, const Matrix* f, Py_ssize_t block, bint storing) noexcept nogil:
     cdef int j
     for j in range(TILES_PER_BLOCK):
         move_diagonal_tile(L + j * TILE_WIDTH, f, block, block * LANES + j * TILE_WIDTH, storing)
@@ -117,7 +117,7 @@ cdef inline num reflect_diagonal(Sweep* sweep, Finder* finder, num dots, bint re
 
 cdef void prefetch_next_factor(const Sweep* sweep, Py_ssize_t k) noexcept nogil:
     # Its row or column k, whichever is contiguous.
-    cdef const Factor* f = &sweep.f
+    cdef const Matrix* f = &sweep.f
     cdef bint by_rows = rows_first(f)
     cdef char* at = element(f, k, 0 if by_rows else k) + sweep.ahead
     cdef char* stop = at + (k + 1 if by_rows else f.dim - k) * SCALAR_BYTES + CACHE_LINE - 1

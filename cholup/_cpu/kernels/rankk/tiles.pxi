@@ -8,7 +8,7 @@ cdef struct StoredReflection:
 
 
 cdef struct Sweep:
-    Factor f
+    Matrix f
     StoredReflection* columns
     num* upright  # each column's decay and phase, in blocks
     num* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
@@ -168,7 +168,7 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
     cdef Rows rows = Rows(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
     cdef Py_ssize_t row, dim = job.stack.first.dim
     cdef bint removes = False
-    cdef Factor backup
+    cdef Matrix backup
     cdef Sweep sweep
     cdef real weight
     sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
@@ -185,7 +185,7 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
             if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X, 0):
                 return NOT_FINITE
     if removes:  # whether that fails is known only at the last pivot of the last sweep
-        backup = Factor(<char*> (sweep.columns + dim), dim, SCALAR_BYTES, dim * SCALAR_BYTES, SCALAR_BYTES, 0)
+        backup = Matrix(<char*> (sweep.columns + dim), dim, SCALAR_BYTES, dim * SCALAR_BYTES, SCALAR_BYTES, 0)
         copy_factor(&sweep.f, &backup)
     if not fold_tiles(job, &rows, &sweep, False):
         return NOT_FINITE

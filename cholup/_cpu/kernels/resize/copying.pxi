@@ -1,6 +1,6 @@
 # Copies between a factor and one with a variable more, and turns the pivots before that variable positive.
 
-cdef inline vec copy_run(const Factor* source, const char* first, const Factor* target, char* place, Py_ssize_t count,
+cdef inline vec copy_run(const Matrix* source, const char* first, const Matrix* target, char* place, Py_ssize_t count,
                          bint by_rows, vec probe) noexcept nogil:
     cdef Py_ssize_t block, at, step = source.across if by_rows else source.down
     cdef Py_ssize_t target_step = target.across if by_rows else target.down
@@ -21,7 +21,7 @@ cdef inline vec copy_run(const Factor* source, const char* first, const Factor* 
     return probe
 
 
-cdef bint copy_around(Factor source, Factor target, Py_ssize_t position) noexcept nogil:
+cdef bint copy_around(Matrix source, Matrix target, Py_ssize_t position) noexcept nogil:
     # Returns whether all that it copied is finite. Each line has a run before the position and one after it.
     cdef Py_ssize_t n, start, stop, row, column, size = min(source.dim, target.dim)
     cdef Py_ssize_t skipped = source.dim - size, opened = target.dim - size
@@ -40,7 +40,7 @@ cdef bint copy_around(Factor source, Factor target, Py_ssize_t position) noexcep
     return not alarmed(probe)
 
 
-cdef void turn_upright(const Factor* f, Py_ssize_t columns) noexcept nogil:
+cdef void turn_upright(const Matrix* f, Py_ssize_t columns) noexcept nogil:
     cdef Py_ssize_t i, k
     cdef num pivot, phase, entry
     for k in range(columns):
@@ -54,7 +54,7 @@ cdef void turn_upright(const Factor* f, Py_ssize_t columns) noexcept nogil:
 
 cdef void copy_items_around(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
     cdef const ResizeJob* job = <ResizeJob*> context
-    cdef Factor target
+    cdef Matrix target
     cdef Py_ssize_t item
     for item in range(start, stop):
         target = factor_of(&job.target, item)

@@ -52,7 +52,7 @@ def delete(factors, result, Py_ssize_t position):
     return status
 
 
-cdef int write_border(const Factor* f, Py_ssize_t p, const char* column, Py_ssize_t step, const scalar* row,
+cdef int write_border(const Matrix* f, Py_ssize_t p, const char* column, Py_ssize_t step, const scalar* row,
                       scalar* below) noexcept nogil:
     # Fills row and column p, from l and from L₃₁ l in `below`. Returns the status that the column and the pivot give.
     cdef double squares = get(column + p * step)
@@ -74,7 +74,7 @@ cdef int write_border(const Factor* f, Py_ssize_t p, const char* column, Py_ssiz
 cdef bint border_has_margin(const ResizeJob* job, Py_ssize_t item, real diagonal) noexcept nogil:
     # Wherever the new variable stands, 1 − |p|² is the share of its diagonal entry that the others leave: the ratio of
     # the determinants, over that entry.
-    cdef Factor old = factor_of(&job.source, item), new = factor_of(&job.target, item)
+    cdef Matrix old = factor_of(&job.source, item), new = factor_of(&job.target, item)
     cdef Py_ssize_t k, p = job.position
     cdef double share = get(element(&new, p, p)) / sqrt(diagonal)
     for k in range(p, old.dim):
@@ -87,7 +87,7 @@ def insert(factors, result, Py_ssize_t position, cnp.ndarray column):
     cdef ResizeJob job
     cdef SolveJob solving
     cdef Operand columns
-    cdef Factor f
+    cdef Matrix f
     cdef int border
     status = begin_resize(&job, factors, result, position)
     cdef Py_ssize_t item, size = job.target.first.dim

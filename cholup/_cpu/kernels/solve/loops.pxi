@@ -26,7 +26,7 @@ cdef inline int status_of(const Verdict* verdict, int r) noexcept nogil:
     return SINGULAR if verdict.singular >> r & 1 else BAD_FACTOR if verdict.broken >> r & 1 else OK
 
 
-cdef inline Verdict judge_pivots(const SolveJob* job, const Factor* f, bint interleaved, num* scratch) noexcept nogil:
+cdef inline Verdict judge_pivots(const SolveJob* job, const Matrix* f, bint interleaved, num* scratch) noexcept nogil:
     # An infinite pivot would only give zeros, so it has to be looked for.
     cdef vec probe = splat(0)
     cdef num pivot
@@ -100,7 +100,7 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef const Stack* stack = &job.stack
     cdef Py_ssize_t dim = stack.first.dim
     cdef Py_ssize_t side, first_side, sides, first
-    cdef Factor f = Factor(NULL, dim, NUM_BYTES, dim * NUM_BYTES, NUM_BYTES, 0)
+    cdef Matrix f = Matrix(NULL, dim, NUM_BYTES, dim * NUM_BYTES, NUM_BYTES, 0)
     cdef System each[SOLVE_GROUPS]
     cdef Systems systems
     cdef Verdict verdicts[SOLVE_GROUPS]
@@ -146,7 +146,7 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef unsigned not_finite[SIDE_VECTORS]
     cdef num* x = <num*> scratch
     cdef Verdict verdict = Verdict(0, 0, 0)
-    cdef Factor f
+    cdef Matrix f
     cdef int v, width
     for position in range(start, stop):
         item, first = position // per_item, position % per_item * SIDE_VECTORS * LANES
@@ -180,7 +180,7 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef num* x = <num*> scratch
     cdef Verdict verdict, pivots = Verdict(0, 0, 0)
     cdef char* out
-    cdef Factor f
+    cdef Matrix f
     cdef int status
     for position in range(start, stop):
         item, side = position // job.sides, position % job.sides
