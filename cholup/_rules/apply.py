@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks.arguments import check_flag
+from .._checks.labels import check_row_order
 from .._checks.output import all_detached, check_out, detached, is_same_view
 from .._core.arrays import Array, namespace, on_gpu, transposed
 from .._core.jobs import Step
@@ -70,6 +71,8 @@ def apply_rule(
         if (status := try_rule(rule.form, out, pre, post, other, rate, beta)) is not None:
             return conclude(out, status, return_status)
     vectors = {"pre": pre, rule.post: post} | ({rule.other: other} if rule.other else {})
+    if type(pre) is not np.ndarray:  # with groups, a table has a row for each of those, and else for each item
+        check_row_order("pre", pre, rates | {"beta": beta} | (vectors | {"mask": mask} if groups is None else {}))
     given = {"weights": weights} if adds or rule.shrinks else {}
     with together(**given, **vectors, **rates, beta=beta, encoders=encoders, mask=mask, out=out):
         if given:

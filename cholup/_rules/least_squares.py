@@ -6,6 +6,7 @@ import numpy as np
 
 from .._checks.arguments import check_flag
 from .._checks.conversion import as_floats
+from .._checks.labels import check_row_order
 from .._checks.output import all_detached, detached, is_same_view
 from .._core.arrays import Array
 from .._core.indivisible import held_signals
@@ -32,6 +33,7 @@ def apply_least_squares(
             status = packed.kernels.try_least_squares(packed, target, pre, error, packed.kernels.learn_rule)
         if status is not None:
             return conclude(target, status, return_status)
+    check_row_order("pre", pre, {"error": error, "mask": mask})
     with together(weights=weights, pre=pre, error=error, factor=packed.data, mask=mask, out=out), factor._lock:
         connection, weights = Connection.of_weights(weights, None)
         if (factor.batch, factor.dim) != (connection.batch, connection.n_pre):

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._checks.arguments import check_flag, check_mask
 from .._checks.conversion import as_array, as_floats
+from .._checks.labels import check_row_order
 from .._checks.output import all_detached, detached, is_same_view
 from .._core.arrays import FLOAT64, Array, Scalars, on_gpu
 from .._core.jobs import Step
@@ -56,6 +57,7 @@ def apply_recorded(
     encoders: Any = None,
 ) -> Any:
     vectors = {"pre": pre, rule.post: post} | ({rule.other: other} if rule.other else {})
+    check_row_order("pre", pre, {rule.post: post, "theta": other if rule is BCM else None, "mask": mask})
     with together(weights=weights, **vectors, **rates, beta=beta, encoders=encoders, mask=mask, out=out):
         return_status = check_flag("return_status", return_status)
         connection, weights = Connection.of_weights(weights, groups)
@@ -99,6 +101,7 @@ def apply_in_loop(
 ) -> Any:
     """`given` is PES's target or BCM's theta, and for BCM `beta` is tau."""
     vectors = {"theta": given} if rule is BCM else {"target": given} if rule.descends else {}
+    check_row_order("pre", pre, {"target": given if rule.descends else None, "mask": mask})
     with together(
         weights=weights, pre=pre, **vectors, **rates, **{"tau" if rule is BCM else "beta": beta}, mask=mask, out=out
     ):
