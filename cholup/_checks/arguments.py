@@ -101,6 +101,8 @@ def check_factors(L: Any) -> Array:
     if type(L) is not np.ndarray or L.dtype not in _FACTOR_DTYPES:
         if hasattr(L, "from_factors"):
             raise TypeError("L must be an array, but is a bank: pass bank.factors(), or call its own method if any")
+        if type(L) is tuple and len(L) == 2 and isinstance(L[1], bool) and np.ndim(L[0]) > 1:
+            raise ValueError("L is the pair that scipy.linalg.cho_factor returns: pass L[0], with lower=L[1]")
         with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
             factors = as_array("L", L, allow_complex=True)
             factors = cast(factors, working_dtype(factors))
@@ -182,12 +184,12 @@ def check_mask(value: Any, shape: Shape, xp: Any = np, wait: bool = False) -> Ar
     """
     if value is None:
         return None
-    torch = sys.modules.get("torch")
-    if torch and getattr(value, "requires_grad", False) is True and torch.is_grad_enabled():
-        raise TypeError("mask requires grad, but only selects: pass it as weight= to scale by it, or pass mask != 0")
     mask = as_array("mask", value)
     check_per_item("mask", mask, shape)
     if mask.dtype.kind == "f":
+        # The usual case, in half the time: whatever is not zero is at least 1.
+        if xp is np and not on_gpu(mask) and np.count_nonzero(use := mask >= 1) == np.count_nonzero(mask != 0):
+            return np.asarray(use)
         invalid = ~((mask <= 0) | (mask >= 1))
         if on_gpu(mask) and not wait:
             coded: Array = (mask != 0).astype(np.uint8) + invalid.astype(np.uint8)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._core.arrays import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, Array, cast, on_gpu
-from .tables import from_table, holds_arrays_of_a_library, with_nan_for_missing
+from .tables import LISTS, from_table, holds_arrays_of_a_library, with_nan_for_missing
 
 _SAMPLES = {"x", "X", "y", "b", "z", "column"}
 _SCALARS = int, float, np.generic
+_FLAT = str, bytes, range, memoryview
 
 
 def _from_foreign(name: str, value: Any) -> Any:
@@ -47,8 +48,8 @@ def _from_foreign(name: str, value: Any) -> Any:
 
 
 def _from_library(name: str, value: Any) -> Any:
-    if holds_arrays_of_a_library(value):
-        return [_from_foreign(name, part) for part in value]
+    if isinstance(value, LISTS):
+        return [_from_foreign(name, part) for part in value] if holds_arrays_of_a_library(value) else value
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return _from_tensor(torch, name, value)
     return from_table(name, value)
@@ -85,8 +86,8 @@ def _has_masked_entries(value: Any) -> bool:
         if value.dtype == object and type(value) is np.ndarray:
             return _has_masked_entries(list(value.flat))
         return hasattr(value, "mask") and bool(np.ma.is_masked(value))
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range | memoryview):
-        return any(_has_masked_entries(part) for part in value if not isinstance(part, int | float))
+    if isinstance(value, LISTS) or (isinstance(value, Sequence) and not isinstance(value, _FLAT)):
+        return any(_has_masked_entries(part) for part in value if not isinstance(part, _SCALARS))
     return False
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from .._core.arrays import FLOAT32, FLOAT64, Array
 
+LISTS = list, tuple
+
 
 def from_table(name: str, value: Any) -> Any:
     """An array, if NumPy's own reading of `value` would lose nulls or give objects. Otherwise `value`."""
@@ -33,7 +35,7 @@ def from_table(name: str, value: Any) -> Any:
 def holds_arrays_of_a_library(value: Any) -> bool:
     """Whether `value` is a list, of any depth, that starts with a table, a Series or a tensor."""
     first = value
-    while isinstance(first, list | tuple) and first:
+    while isinstance(first, LISTS) and first:
         first = first[0]
     return first is not value and hasattr(first, "__array__") and not isinstance(first, np.ndarray | np.generic)
 

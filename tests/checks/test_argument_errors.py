@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 from numpy.lib.stride_tricks import as_strided
 from support import builders
@@ -25,6 +26,14 @@ def test_lower_must_be_a_bool(lower):
         cholup.update(np.eye(2), np.ones(2), lower=lower)
     with pytest.raises(TypeError, match="lower"):
         CholeskyBank.from_factors(np.eye(2), lower=lower)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_the_pair_from_cho_factor_is_refused_with_the_fix(lower):
+    L = scipy.linalg.cho_factor([[4.0, 2.0], [2.0, 3.0]], lower=lower)
+    with pytest.raises(ValueError, match=r"pass L\[0\], with lower=L\[1\]"):
+        cholup.solve_vec(L, [6, 5])
+    assert cholup.solve_vec(L[0], [6, 5], lower=L[1]) == pytest.approx([1, 1])
 
 
 def test_options_are_keyword_only():

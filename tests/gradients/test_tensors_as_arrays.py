@@ -37,11 +37,27 @@ def test_a_parameter_is_taken_only_while_gradients_are_off():
     model, x = cholup.StreamingCovariance(1), torch.nn.Parameter(torch.tensor([4.0]))
     with pytest.raises(TypeError, match="detach"):
         model.update(x)
-    with pytest.raises(TypeError, match="weight"):
-        model.update([1.0], mask=x[0])
     with torch.no_grad():
         model.update(x)
         assert model.mean == 4 and cholup.update([[3.0]], x) == 5
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda mask: cholup.update([[3.0]], [4.0], mask=mask),
+        lambda mask: cholup.update_many([[3.0]], [[4.0]], mask=[mask]),
+        lambda mask: cholup.CholeskyBank(1).reset(mask),
+        lambda mask: cholup.StreamingCovariance(1).update([4.0], mask=mask),
+        lambda mask: cholup.rules.oja([[1.0]], [1.0], [1.0], mask=mask),
+    ],
+)
+def test_a_mask_that_requires_grad_is_refused_while_gradients_are_on(call):
+    mask = torch.ones((), requires_grad=True)
+    with pytest.raises(TypeError, match=r"weight=.*mask != 0"):
+        call(mask)
+    with torch.no_grad():
+        call(mask)
 
 
 def test_a_tangent_is_not_dropped():
