@@ -45,8 +45,8 @@ class Records:
             if name in fields
         }
         self.numbers = {k: self.xp.zeros((size, *shape)) for k, shape in fields.items() if k not in self.triangles}
-        self.numbers["decay"].fill(1)
-        self.numbers["fade"].fill(1)
+        for name in ("decay", "fade", "pending"):
+            self.numbers[name].fill(1)
         if design.ridged:
             ridged = self.triangles["ridged"]
             ridged.data[:, ridged.diagonal_positions()[: design.dim]] = self.xp.asarray(design.ridges()[:, None] ** 0.5)
@@ -81,6 +81,10 @@ class Records:
     def add(self, block: Block) -> Array:
         """Take each item's rows in order. Returns the status."""
         xp, (values, weight, forgetting, used) = self.xp, block
+        # Rows with no weight only fade the rest. After the last one that does more, that fading is pending.
+        active = used & ((weight > 0) | (forgetting == 0))
+        idle = xp.cumsum(active[:, ::-1], axis=1)[:, ::-1] == 0
+        pending, forgetting = xp.where(idle, forgetting, 1.0).prod(axis=1), xp.where(idle, 1.0, forgetting)
         # The products from each row on, and their roots, which have twice the range.
         later_ones = xp.concatenate([forgetting, xp.ones((self.size, 1))], axis=1)[:, ::-1]
         decays, fades = (xp.cumprod(factors, axis=1)[:, ::-1] for factors in (later_ones, xp.sqrt(later_ones)))
@@ -90,14 +94,15 @@ class Records:
             "count": weights.sum(axis=1),
             "n_samples": (weight > 0).sum(axis=1),
             "steps": used.sum(axis=1),
-            "roundings": (used * ages).sum(axis=1),
+            "roundings": (active * ages).sum(axis=1),
             "decay": decays[:, 0],
             "fade": fades[:, 0],
             "fractional": (weights * (weight % 1 != 0)).sum(axis=1),
             "inherited": xp.zeros(self.size),
+            "pending": pending,
         }
         if self.design.regression:
-            later["heard"] = xp.einsum("nk,nkd->nd", weights, (values[..., : self.design.dim] != 0).astype(FLOAT64))
+            later["presence"] = (weights[..., None] * (values[..., : self.design.dim] != 0)).sum(axis=1)
         else:
             shares = weights / _or_one(later["count"])[:, None]
             earlier = xp.concatenate([xp.zeros((self.size, 1)), xp.cumsum(weights[:, :-1], axis=1)], axis=1)
@@ -115,19 +120,19 @@ class Records:
 
     def _pool(self, later: Numbers, rows: Array) -> Array:
         """Add later data, given their numbers, and rows whose outer products add up to their matrix."""
-        xp, old, fade, changed = self.xp, self.numbers, later["fade"], later["steps"] > 0
-        forgetting = later["decay"]
+        xp, old = self.xp, self.numbers
+        changed = (later["steps"] > 0) & ((later["count"] != 0) | (later["fade"] == 0))
+        forgetting, fade = later["decay"] * old["pending"], later["fade"] * xp.sqrt(old["pending"])
+        steps, pending = old["steps"] + later["steps"], xp.where(changed, 1.0, forgetting) * later["pending"]
         before = xp.where((old["count"] * forgetting < TINY) & (fade < 1), 0.0, old["count"] * forgetting)
-        new = {name: old[name] + later[name] for name in ("n_samples", "steps")}
+        new = {"n_samples": old["n_samples"] + later["n_samples"]}
         new |= {name: old[name] * forgetting + later[name] for name in ("roundings", "fractional")}
         new |= {"count": before + later["count"], "decay": old["decay"] * forgetting, "fade": old["fade"] * fade}
         new["inherited"] = xp.maximum(old["inherited"] * fade, later["inherited"])
         if self.design.regression:
-            new["heard"] = old["heard"] * forgetting[:, None] + later["heard"]
-            if self.design.forgetting < 1 and self.design.rcond < 0 and self.design.dim > 2:
-                _give_up_drowned(new["heard"])
+            new["presence"] = old["presence"] * forgetting[:, None] + later["presence"]
         else:
-            rows = xp.concatenate([rows, self._move_mean(new, later, before)[:, None]], axis=1)
+            rows = xp.concatenate([rows, self._move_mean(new, later, before, forgetting)[:, None]], axis=1)
         # Everything is allocated before anything changes.
         overflowed, gone = changed & ~xp.isfinite(rows).all(axis=(1, 2)), changed & (fade < TINY)
         job = Rows(rows, 1.0, xp.maximum(fade, TINY), changed[:, None], (self.size,))
@@ -137,15 +142,16 @@ class Records:
             status = launcher.update_many(packed, job)
         for name, values in new.items():
             xp.copyto(old[name], values, where=changed if values.ndim == 1 else changed[:, None])
+        old["steps"], old["pending"] = steps, pending
         overflowed |= (status != 0) | ~xp.isfinite(old["count"])
         self.spoil(overflowed)
         return overflowed * np.int8(Status.BAD_FACTOR)  # type: ignore[no-any-return]
 
-    def _move_mean(self, new: Numbers, later: Numbers, before: Array) -> Array:
+    def _move_mean(self, new: Numbers, later: Numbers, before: Array, forgetting: Array) -> Array:
         """Chan's formula. Adds the mean and the divisor to `new`, and returns the row that the scatter gains."""
         xp, old, total = self.xp, self.numbers, new["count"]
         share, rest = later["count"] / _or_one(total), xp.where(total == 0, 1.0, before / _or_one(total))
-        new["freedom"] = rest * old["freedom"] * later["decay"] + share * (later["freedom"] + 2 * before)
+        new["freedom"] = rest * old["freedom"] * forgetting + share * (later["freedom"] + 2 * before)
         gap, heavier = (later["mean"] - old["mean"]) + (later["mean_low"] - old["mean_low"]), (share > rest)[:, None]
         base = xp.where(heavier, later["mean"], old["mean"])
         change = xp.where(heavier, later["mean_low"] - rest[:, None] * gap, old["mean_low"] + share[:, None] * gap)
@@ -153,12 +159,6 @@ class Records:
         new["mean_low"] = change - (new["mean"] - base)
         row: Array = gap * xp.sqrt(xp.where(share > rest, before * share, later["count"] * rest))[:, None]
         return row
-
-
-def _give_up_drowned(heard: Array) -> None:
-    """As the CPU's kernels do, but whether or not the earlier variables were collinear, which a block would hide."""
-    later, earlier = heard[:, 2:], runtime.import_cupy().cumsum(abs(heard[:, 1:-1]), axis=1)
-    later[...] = runtime.import_cupy().where((later > 0) & (later < 1e-18 * earlier), -1e6 * later, later)
 
 
 def _fill(packed: Packed, chosen: Array, value: Any) -> None:

@@ -1,8 +1,8 @@
-"""A model's records on a GPU: flattens the samples, and hands the items that are hard to solve to the host."""
+"""A model's records on a GPU: flattens the samples and the queries."""
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,26 +11,26 @@ from .._core.arrays import FLOAT64, Array, Shape, cast, on_gpu, to_host
 from .._core.indivisible import held_signals
 from .._core.jobs import rounds
 from .._core.status import Status
-from .._core.summaries import Design, Feed, Summaries
+from .._core.summaries import Design, Feed
 from .records import Block, Records
-from .solutions import Solution
+from .solutions import OnHost, Solution
+from .stepwise import scan_by_steps
 from .window import Window
 
 _BLOCK_NUMBERS = 1 << 23  # of the rows that are cast and weighted at a time
 _BLOCK_ROWS = 1 << 16  # of one item, between two looks for Ctrl-C
-_FROM_THE_RECORD = {"count", "n_samples", "mean", "mean_low", "divisor", "scatter"}
+_QUERY_NUMBERS = 1 << 16  # of the factors that even a small query by index may gather at a time
 
 
 class DeviceSummaries:
     """See `Summaries`. A change is many launches, so signal handlers wait for its end."""
 
-    def __init__(self, design: Design, size: int, on_host: Callable[[Design, int], Summaries]) -> None:
+    def __init__(self, design: Design, size: int, on_host: OnHost) -> None:
         self.design, self.size, self._on_host = design, size, on_host
         self._records = Records(design, size)
         self._window = Window(design, self._records) if design.window else None
         self.xp, self.anchor = self._records.xp, self._records.numbers["count"]
         self._solved: dict[float, Solution] = {}  # for the last ddof, until the next change
-        self._hard: Summaries | None = None  # that solution's unsettled items
 
     def _state(self, items: Array | None) -> dict[str, Array]:
         return self._records.state(items) | (self._window.state(items) if self._window else {})
@@ -155,47 +155,41 @@ class DeviceSummaries:
             vars(self).update(vars(work))
         return xp.where(rejected != 0, rejected, status).reshape(feed.shape)  # type: ignore[no-any-return]
 
+    def scan(self, feed: Feed, path: dict[str, Array], min_samples: int, status: Array) -> None:
+        scan_by_steps(self, feed, path, min_samples, status)
+
     def merge(self, later: Self) -> Array:
         with held_signals():
             self._solved.clear()
             return self._records.merge(later._records)
 
-    def _solution(self, items: Array | None, ddof: float) -> Solution:
+    def _solution(self, shape: Shape, items: Array | None, ddof: float) -> tuple[Solution, Array]:
+        """That of the distinct items, and the position of each of `items` in it."""
+        xp, window = self.xp, self._window
         if items is not None:
-            return Solution(self._window.total(items) if self._window else self._records.take(items), ddof)
+            distinct, at = map(xp.asarray, np.unique(to_host(items), return_inverse=True))
+            records = window.total(distinct) if window else self._records.take(distinct)
+            return Solution(records, ddof, self._on_host), at.reshape(shape)
+        at = xp.arange(self.size)
         if ddof not in self._solved:
-            records = self._window.total(self.xp.arange(self.size)) if self._window else self._records
-            self._hard, self._solved = None, {ddof: Solution(records, ddof)}
-        return self._solved[ddof]
-
-    def _downloaded(self, items: Array) -> Summaries:
-        host = self._on_host(self.design, len(items))
-        host.load({name: to_host(array) for name, array in self._state(items).items()})
-        return host
+            self._solved = {ddof: Solution(window.total(at) if window else self._records, ddof, self._on_host)}
+        return self._solved[ddof], at.reshape(shape)
 
     def read(
         self, names: tuple[str, ...], shape: Shape, items: Array | None, dtype: np.dtype[Any], ddof: float = 1.0,
-        x: Any = None,
+        x: Array | None = None,
     ) -> dict[str, Array]:  # fmt: skip
-        """With `x`, which is for deficient items, all the work is done on the host."""
-        xp, layout, items = self.xp, self.design.readings(dtype), None if items is None else items.reshape(-1)
-        if x is not None:
-            distinct, places = np.unique(to_host(items), return_inverse=True)
-            found = self._downloaded(xp.asarray(distinct)).read(names, shape, places, dtype, ddof, x.get())
-            return {name: xp.asarray(array) for name, array in found.items()}
-        solution, count = self._solution(items, ddof), math.prod(shape)
-        found = {
-            name: getattr(solution, name).astype(layout[name][1]).reshape(count, *layout[name][0]) for name in names
-        }
-        hard: Any = () if _FROM_THE_RECORD.issuperset(names) else solution.unsettled
-        if len(hard) and not self.design.ridged and (empty := solution.n_samples[hard] == 0).any():
-            for name, array in self._on_host(self.design, 1).read(names, (1,), None, dtype, ddof).items():
-                found[name][hard[empty]] = xp.asarray(array)  # all empty items read alike, so they stay on the device
-            hard = hard[~empty]
-        if len(hard):
-            if items is None and self._hard is None:
-                self._hard = self._downloaded(hard)
-            host = self._hard if items is None and self._hard else self._downloaded(items[hard])  # type: ignore[index]
-            for name, array in host.read(names, (len(hard),), None, dtype, ddof).items():
-                found[name][hard] = xp.asarray(array)
-        return {name: array.reshape((*shape, *layout[name][0])) for name, array in found.items()}
+        xp, (solution, at) = self.xp, self._solution(shape, items, ddof)
+        if x is None:
+            return {name: solution.read(name, dtype, at) for name in names}
+        at = at.reshape((1,) * (x.ndim - 1 - at.ndim) + shape)
+        x = xp.broadcast_to(x, (*np.broadcast_shapes(x.shape[:-1], shape), x.shape[-1]))
+        pieces = at.size * self.design.width**2 // max(x.size, _QUERY_NUMBERS)
+        if items is None or pieces < 2 or at.size < 2:
+            return solution.read_at(names, dtype, at, x)
+        # Each entry of an index gets a copy of its item's factor, so a long one is taken in pieces.
+        axis = int(np.argmax(at.shape))
+        most = max(1, at.shape[axis] // pieces)
+        cuts = [(slice(None),) * axis + (slice(first, first + most),) for first in range(0, at.shape[axis], most)]
+        found = [solution.read_at(names, dtype, at[cut], x[cut]) for cut in cuts]
+        return {name: xp.concatenate([piece[name] for piece in found], axis=axis) for name in names}

@@ -10,6 +10,7 @@ from support.emulator import arrays
 from support.emulator import cupy as stand_in
 from support.models import VARIANTS, Tracked, assert_same_readings
 
+from cholup._cpu.summaries import HostSummaries
 from cholup._cuda import runtime, summaries
 
 
@@ -20,13 +21,15 @@ def emulator(monkeypatch):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_empty_items_stay_on_the_device(emulator, monkeypatch, rng, variant):
+def test_one_empty_item_stands_for_all_on_the_host(emulator, monkeypatch, rng, variant):
     tracked = Tracked.variant(emulator, variant, 2, 3)
-    tracked.update_many(tracked.rows(rng, 3, 4), mask=np.array([[True], [False], [True]]))
-    monkeypatch.delattr(summaries.DeviceSummaries, "_downloaded")
+    tracked.update_many(tracked.rows(rng, 3, 4), mask=np.array([[False], [True], [False]]))
+    sizes = []
+    monkeypatch.setattr(HostSummaries, "load", lambda self, arrays: sizes.append(self.size))
     tracked.check()
+    assert set(sizes) <= {1}
     if not tracked.fits:
-        assert np.isnan(tracked.model.logpdf(np.ones(2), return_status=True)[0]).tolist() == [False, True, False]
+        assert np.isnan(tracked.model.logpdf(np.ones(2), return_status=True)[0]).tolist() == [True, False, True]
 
 
 def test_ctrl_c_between_the_pieces_of_a_block(emulator, monkeypatch, rng):
