@@ -8,6 +8,7 @@ import numpy.typing as _npt
 
 from ._core.arrays import Array as _Array
 from ._core.arrays import lengths as _lengths
+from ._models import intercept as _intercept
 from ._models.covariance import StreamingCovariance as _Gaussian
 from ._models.least_squares import RecursiveLeastSquares as _Regression
 
@@ -44,7 +45,8 @@ def _check_weights(sample_weight: _t.Any, rows: int, whole: bool) -> _t.Any:
 class _Online(_base.BaseEstimator):  # type: ignore[misc]
     """Keeps a model, and works out the fitted attributes when they are first read.
 
-    Pickles hold `_model`, `_parameters` and a regression's `_target_shape`, so those must keep their meaning.
+    Pickles hold `_model`, `_parameters` and a regression's `_target_shape` and `_holds_ridge`, so those must keep
+    their meaning.
     """
 
     _model: _t.Any
@@ -123,6 +125,9 @@ class OnlineRidge(_base.MultiOutputMixin, _base.RegressorMixin, _Online):  # typ
     array([5.])
     """
 
+    _holds_ridge = False
+    """Whether `_model` is a Gaussian that started from `alpha`. One in a pickle of format 2 did not."""
+
     def __init__(
         self, alpha: float = 1.0, *, fit_intercept: bool = True, forgetting: float = 1.0, window: int | None = None
     ) -> None:
@@ -152,9 +157,12 @@ class OnlineRidge(_base.MultiOutputMixin, _base.RegressorMixin, _Online):  # typ
         _validation.check_scalar(self.fit_intercept, "fit_intercept", (bool, _np.bool_))
         if not _math.isfinite(self.alpha):
             raise ValueError(f"alpha must be finite, but is {self.alpha}")
-        # A Gaussian of [x y] centres the rows that it holds, so no offset costs digits, as beside a column of ones.
+        self._holds_ridge = self.fit_intercept and self.window is None and _np.array_equal(self.forgetting, 1)
         if self.fit_intercept:
-            return _Gaussian(dim + targets, forgetting=self.forgetting, window=self.window)
+            gaussian = _Gaussian(dim + targets, forgetting=self.forgetting, window=self.window)
+            if self._holds_ridge:
+                _intercept.start_from_ridge(gaussian, dim, float(self.alpha))
+            return gaussian
         return _Regression(dim, targets=targets, ridge=self.alpha, forgetting=self.forgetting, window=self.window)
 
     def _learn(self, X: _t.Any, y: _t.Any, sample_weight: _t.Any, whole: bool) -> _t.Self:
@@ -177,12 +185,9 @@ class OnlineRidge(_base.MultiOutputMixin, _base.RegressorMixin, _Online):  # typ
         if not self._parameters["fit_intercept"]:
             coef = model.coef
         else:
-            centred, mean = _Regression(dim, targets=targets, ridge=self._parameters["alpha"]), _np.zeros(model.dim)
-            if model.count:  # as rows, the factor's columns have the same products as the centred data
-                rows, mean = model.factors(ddof=0).T, model.mean
-                centred.update_many(rows[:, :dim], rows[:, dim:], weight=model.count)
-            coef = centred.coef
-            intercept = (mean[dim:] - coef @ mean[:dim]).reshape(self._target_shape)[()]
+            ridge = 0.0 if self._holds_ridge else float(self._parameters["alpha"])
+            coef, intercepts = _intercept.fit_with_intercept(model, dim, ridge)
+            intercept = intercepts.reshape(self._target_shape)[()]
         return {"coef": coef[0] if targets == 1 else coef, "intercept": intercept}
 
     @property

@@ -92,11 +92,39 @@ def test_silent_pixels_without_a_penalty():
         assert_close(actual.predict(X), LinearRegression().fit(X, y).predict(X))
 
 
+@pytest.mark.parametrize("memory", [{}, {"forgetting": 0.999999}, {"window": 12}], ids=str)
+@pytest.mark.parametrize("unit", [1.0, 2.0**-600, 2.0**600])
+def test_the_rounding_of_an_offset_column_is_no_direction(memory, unit):
+    u = np.arange(12.0)
+    start, length = 1.7e9 + 37.3 * u, 1.1 * (u**2 % 7)
+    y = length + 0.1 * (-1) ** u
+    exact = np.column_stack([37.3 * u, 37.3 * u + length, length])
+    shortest = np.linalg.lstsq(exact - exact.mean(axis=0), y - y.mean(), rcond=1e-9)[0]
+    for actual in fits(OnlineRidge(0, **memory), unit * np.column_stack([start, start + length, length]), y):
+        assert_close(actual.coef_ * unit, shortest, 1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+def test_weightless_rows_fade_the_data_but_not_the_penalty(alpha):
+    X, y = load("linnerud")
+    actual = OnlineRidge(alpha, forgetting=0.5).fit(X, y).partial_fit(X[:5], y[:5], 0.0)
+    assert_close(actual.coef_, Ridge(alpha).fit(X, y, 0.5 ** np.arange(24, 4, -1)).coef_)
+
+
 @pytest.mark.parametrize("alpha", [0.0, 1.0])
 def test_an_offset_costs_no_digits(alpha):
     X, y = load("linnerud")  # whole numbers, so the offset is added exactly
     for actual in fits(OnlineRidge(alpha), X + 1e12, y + 1e9):
         assert_close(actual.coef_, Ridge(alpha).fit(X, y).coef_)
+    for actual in fits(OnlineRidge(alpha, forgetting=0.9), X + 1e12, y + 1e9):
+        assert_close(actual.coef_, Ridge(alpha).fit(X, y, 0.9 ** np.arange(19, -1, -1)).coef_)
+
+
+def test_the_penalty_survives_long_blocks(rng):
+    X = rng.standard_normal((3000, 41))
+    for columns in (3, 40):
+        actual = OnlineRidge(500.0).fit(X[:, :columns], X[:, 40])
+        assert_close(actual.coef_, Ridge(500.0).fit(X[:, :columns], X[:, 40]).coef_)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("iris", None), ("wine", None), ("digits", None), ("diabetes", 7)])
@@ -184,8 +212,9 @@ def test_continues_after_joblib(kind, tmp_path):
 def test_released_pickles():
     """Each has seen the first 12 rows."""
     X, y = load("linnerud")
-    loaded = pickle.loads((FIXTURES / "estimators_format_2.pickle").read_bytes())
-    assert [type(each) for each in loaded] == [OnlineRidge, OnlineRidge, OnlineCovariance]
+    files = "estimators_format_2.pickle", "intercepts_format_2.pickle"
+    loaded = [each for name in files for each in pickle.loads((FIXTURES / name).read_bytes())]
+    assert [type(each) for each in loaded] == [OnlineRidge, OnlineRidge, OnlineCovariance, OnlineRidge, OnlineRidge]
     for estimator in loaded:
         assert_close(answer(estimator, X), answer(clone(estimator).fit(X[:12], y[:12]), X))
         assert_close(answer(estimator.partial_fit(X[12:], y[12:]), X), answer(clone(estimator).fit(X, y), X))
