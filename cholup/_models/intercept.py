@@ -33,7 +33,10 @@ def fit_with_intercept(gaussian: StreamingCovariance, dim: int, ridge: float) ->
     record, mean, targets = _record_of(gaussian), gaussian.mean, gaussian.dim - dim
     if not (count := record["count"][0]):
         return np.zeros((targets, dim)), np.zeros(targets)
-    centred, offsets = record["triangles"][0], mean[:dim] * count**0.5
+    # The rule allows for the arithmetic's errors, which grow with the rows but never met the offsets. A shift changes
+    # no coefficient, so the offsets shrink until that allowance is a few roundings of a sample.
+    growth = max(record["roundings"][0], 1.0) ** 0.5 + (dim + 1) ** 0.5
+    centred, offsets = record["triangles"][0], mean[:dim] * (2 * count**0.5 / growth)
     # The rank rule ignores units, but the shortest fit does not: it neglects the coefficient of so large a constant.
     constant = min(float(max(centred.max(), -centred.min(), abs(offsets).max(), 1e-100)) * 2.0**100, 1e305)
     record["triangles"] = np.concatenate([[constant], offsets, np.zeros(targets), centred])[None]

@@ -120,6 +120,11 @@ def test_an_offset_costs_no_digits(alpha):
         assert_close(actual.coef_, Ridge(alpha).fit(X, y, 0.9 ** np.arange(19, -1, -1)).coef_)
 
 
+def test_many_rows_do_not_hide_a_variable_behind_its_offset(rng):
+    X = rng.integers(4, size=(20000, 3)).astype(float)
+    assert_close(OnlineRidge(0).fit(X + 1e14, X @ [1, 2, 3]).coef_, [1.0, 2.0, 3.0])
+
+
 def test_the_penalty_survives_long_blocks(rng):
     X = rng.standard_normal((3000, 41))
     for columns in (3, 40):
