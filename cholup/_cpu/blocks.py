@@ -51,7 +51,8 @@ def reflect(item: HostRecords, series: Feed) -> bool:
             with np.errstate(all="ignore"):
                 rows *= fades[1:, None]
         for triangle in item.triangles():
-            triangle.kernels.update_many(triangle, rows, 1.0, fades[0].item(), None, status, False)
+            if not status:
+                triangle.kernels.update_many(triangle, rows, 1.0, fades[0].item(), None, status, False)
         if status:
             return False
     return True

@@ -140,3 +140,16 @@ def test_a_long_call_answers_ctrl_c(tmp_path, call, batch, dim, window):
     assert items_of(cholup.load(tmp_path / "model")) == items_of(model)
     assert (model.count == model.n_samples).all() and (model.mean[model.count > 0] == X[0, 0]).all()
     assert (model.count < X.shape[1]).all() if call == "scan" else not model.count.any()
+
+
+@needs_timers
+@pytest.mark.parametrize("batch", [(), (8,)])
+def test_a_scan_that_solves_deficient_items_answers_ctrl_c(batch):
+    """Each of these rows costs O(d³), a hundred times what one of a full rank does."""
+    model, rng = cholup.RecursiveLeastSquares(384, batch), np.random.default_rng(0)
+    X = rng.standard_normal((384, 384))[(None,) * len(batch)]
+    model.update_many(X[..., :200, :], X[..., :200, 0])
+    with handling(signal.SIGALRM, raising_at(0, KeyboardInterrupt)), pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        model.scan(X[..., 200:, :], X[..., 200:, 0], record="coef")
+    assert (model.count < 220).all()

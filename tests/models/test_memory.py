@@ -1,6 +1,7 @@
 """A model needs little memory beyond its state and its arguments."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -41,3 +42,12 @@ def test_a_ridge_needs_no_dense_matrix():
     state = 2 * 8 * (1001 * 1002 // 2)
     assert peak(RecursiveLeastSquares, 1000, ridge=1) < 1.1 * state
     assert peak(RecursiveLeastSquares(1000, ridge=1).reset) < 0.1 * state
+
+
+@pytest.mark.parametrize("kind", [StreamingCovariance, RecursiveLeastSquares])
+def test_queries_by_index_need_memory_like_their_input(rng, kind):
+    model, x, index = kind(32, 10, ridge=1.0), rng.standard_normal((5000, 32)), rng.integers(10, size=5000)
+    model.update(*((x, x[:, 0]) if kind is RecursiveLeastSquares else (x,)), index=index)
+    query = model.logpdf if kind is StreamingCovariance else partial(model.predict, return_std=True)
+    assert peak(model.sample, index=index) < 4 * x.nbytes
+    assert peak(query, np.stack([x, x]).astype(np.float32), index=index) < 4 * x.nbytes

@@ -7,7 +7,7 @@ import pytest
 from support import scans
 from support.scans import MAIN, SETTINGS, Series, awkward, check_scan, draw, make, records, split
 
-from cholup import Status
+from cholup import RecursiveLeastSquares, Status
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -124,3 +124,14 @@ def test_groups_of_different_rank_side_by_side(cpu_backend, rng, name):
     rows = draw(rng, model, 150, 12)
     rows[::7, :, 2], rows[3::11, :, 1] = 2 * rows[::7, :, 0], 0
     check_scan(model, rows, items=[(0,), (3,), (5,), (14,), (25,), (26,), (149,)])
+
+
+@pytest.mark.parametrize("share", [1e-3, 0.2, 0.95])
+def test_failed_rows_in_a_long_windowed_series_take_no_step(rng, share):
+    X, y = rng.standard_normal((9000, 2)), rng.standard_normal(9000)
+    y[100:][rng.random(8900) < share] = np.nan
+    path, status = RecursiveLeastSquares(2, window=70).scan(X, y, record="coef", return_status=True)
+    assert (status != 0).tolist() == np.isnan(y).tolist()
+    for row in range(50, 9000, 37):
+        kept = np.flatnonzero(np.isfinite(y[: row + 1]))[-70:]
+        np.testing.assert_allclose(path["coef"][row], np.linalg.lstsq(X[kept], y[kept])[0], atol=1e-13)

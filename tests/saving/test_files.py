@@ -441,3 +441,12 @@ def test_a_path_that_names_a_folder_is_refused(tmp_path):
     with pytest.raises(IsADirectoryError, match="path must name a file"):
         cholup.CholeskyBank(2).save(f"{tmp_path}/missing/")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_variable_that_format_2_gave_up_is_absent_until_it_returns():
+    """The fit was of y = x·[1, 2, 3], with the third feature silent for 720 rows at a forgetting of 0.9."""
+    model = cholup.load(FIXTURES / "given_up_format_2.npz")
+    assert model.rank == 2
+    np.testing.assert_allclose(model.coef, [1, 2, 0], rtol=1e-12)
+    model.update([1.0, 0.0, 1.0], 6.0)
+    np.testing.assert_allclose(model.coef, [1, 2, 5], rtol=1e-12)

@@ -81,7 +81,7 @@ def compose(rng, dim, targets, dtype, forgetting, longest):
     return stretches
 
 
-def _exact(array):
+def exact(array):
     return np.vectorize(mp.mpf, otypes=[object])(np.asarray(array, float))
 
 
@@ -95,7 +95,7 @@ def _length(vector):
 
 def _inverse(matrix):
     """Of a positive definite matrix. Unlike a spectrum, elimination keeps the digits of entries that are tiny."""
-    both = np.hstack([matrix, _exact(np.eye(len(matrix)))])
+    both = np.hstack([matrix, exact(np.eye(len(matrix)))])
     for k in range(len(matrix)):
         row = both[k] / both[k, k]
         both -= np.outer(both[:, k], row)
@@ -155,7 +155,7 @@ class Problem:
         return self
 
     def arrays(self):
-        rows = _exact(np.reshape(list(self.weights), (-1, self.width)))
+        rows = exact(np.reshape(list(self.weights), (-1, self.width)))
         return rows, np.array(list(self.weights.values()), object)
 
     def own_error(self):
@@ -166,10 +166,10 @@ class Problem:
 def assert_near(what, said, expected, allowed):
     """Within `allowed`, beyond what storing the exact value in the result's dtype would do."""
     said, kind = np.asarray(said), np.finfo(np.asarray(said).dtype)
-    for one, exact, room in np.broadcast(said, np.asarray(expected, object), np.asarray(allowed, object)):
-        room = room + abs(exact) * float(kind.eps) + float(kind.tiny)
-        overflows = np.isinf(one) and abs(exact) + room > float(kind.max)
-        assert overflows or abs(mp.mpf(float(one)) - exact) <= room, (
+    for one, truth, room in np.broadcast(said, np.asarray(expected, object), np.asarray(allowed, object)):
+        room = room + abs(truth) * float(kind.eps) + float(kind.tiny)
+        overflows = np.isinf(one) and abs(truth) + room > float(kind.max)
+        assert overflows or abs(mp.mpf(float(one)) - truth) <= room, (
             f"{what} is {said}, and not {np.asarray(expected, object).astype(float)}; {float(room):.3g} is allowed"
         )
 
@@ -198,7 +198,7 @@ def check_gaussian(said, problem, x, ridge=0.0, weighting="frequency", **_):
         return
     assert divisor > 0, "there is a covariance, but no divisor"
     own *= 1 + cancelling / divisor
-    covariance = scatter / divisor + _exact(ridge * np.eye(len(x)))
+    covariance = scatter / divisor + exact(ridge * np.eye(len(x)))
     # The mean has twice the digits of a float64, and a variable's gap from it no more.
     floor = (np.abs(origin) * 1e-30 * mp.sqrt(count) + UNDERFLOW) / mp.sqrt(divisor)
     spread = _roots(covariance.diagonal())
@@ -211,7 +211,7 @@ def check_gaussian(said, problem, x, ridge=0.0, weighting="frequency", **_):
     if spectrum.rank < len(x):
         assert np.isnan(said["mahalanobis"]), "a singular covariance gave a distance"
         return
-    gap, least = _exact(x) - origin - shift, spectrum.values[-1]
+    gap, least = exact(x) - origin - shift, spectrum.values[-1]
     distance = gap @ spectrum.inverse(len(x)) @ gap
     if np.isnan(said["mahalanobis"]):
         moving = all(spread > floor * 1e18) and distance < float(np.finfo(x.dtype).max) / 2
@@ -227,9 +227,9 @@ def check_regression(said, problem, x, ridge=0.0, ridge_fades=False, weighting="
     assert np.isfinite(said["coef"]).all()
     if count < UNDERFLOW:
         return
-    penalty = np.diag(_exact(np.broadcast_to(ridge, dim)) * (problem.fade if ridge_fades else 1))
+    penalty = np.diag(exact(np.broadcast_to(ridge, dim)) * (problem.fade if ridge_fades else 1))
     data, bulk = (rows.T * weights) @ rows, (np.abs(rows).T * weights) @ np.abs(rows)
-    gram, coef = data[:dim, :dim] + penalty, _exact(said["coef"]).reshape(-1, dim)
+    gram, coef = data[:dim, :dim] + penalty, exact(said["coef"]).reshape(-1, dim)
     sizes, heard = _roots(gram.diagonal()), weights @ (rows[:, :dim] != 0) / count
     loud, heard = heard > 1e-8, heard + (penalty.diagonal() > 0) * (problem.fade if ridge_fades else 1)
     # Two collinear variables, now or earlier, may have cost a very faint one its digits.
@@ -298,7 +298,7 @@ def check_regression(said, problem, x, ridge=0.0, ridge_fades=False, weighting="
             scale = _roots(variances / freedom)[known]
             allowed = scale * (blur + mp.sqrt(rss) * (10 * (own + dropped) / least**2 + own * count / freedom))
             assert_near("stderr", stderr[known], scale * mp.sqrt(rss), allowed)
-    point = _exact(x)[kept]
+    point = exact(x)[kept]
     reach, outside = _length(point / sizes), _length(null.T @ (point / sizes))
     if np.isnan(said["std"]):
         assert np.delete(x, kept).any() or not clear or outside > 1e-40 * reach, "no std inside the row space"

@@ -86,11 +86,12 @@ cdef void shorten(const Lines* lines, num* b) noexcept nogil:
 
 
 cdef void satisfy(const Lines* lines, Py_ssize_t carried, num* b) noexcept nogil:
-    # The shortest b with bᴴ·line = line[carried] for each of the orthogonalised lines.
+    # The shortest b with bᴴ·line = line[carried] for each of the orthogonalised lines. A line's dual is orthogonal to
+    # the later ones whatever was cut, so those go first.
     cdef const num* line
     cdef Py_ssize_t n
     memset(b, 0, lines.vectors * NUM_BYTES)
-    for n in range(lines.count):
+    for n in range(lines.count - 1, -1, -1):
         line = lines.data + n * lines.span
         find_dual(lines, n)
         subtract_line(b, minus(line_product(lines, line, b), conjugate(line[carried])), lines.dual, lines.vectors)
