@@ -1,6 +1,7 @@
 """What a model remembers of its data, and what each back end does with that."""
 
 import enum
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -126,16 +127,19 @@ class Feed(NamedTuple):
     mask: Array | None
     items: Array | None = None  # each sample's, if there is an index
 
+    def mapped(self, shape: Shape, change: Callable[[Array], Array]) -> "Feed":
+        """With those of its parts changed that have axes."""
+        parts: list[Any] = [change(part) if getattr(part, "ndim", 0) else part for part in self[1:]]  # type: ignore[arg-type]
+        return Feed(shape, *parts)
+
     def of_item(self, place: tuple[int, ...]) -> "Feed":
         """One item's rows of a block on the host."""
 
-        def own(part: Any) -> Any:
-            if not getattr(part, "ndim", 0):
-                return part
+        def own(part: Array) -> Array:
             rows = part[tuple(min(i, n - 1) for i, n in zip(place, part.shape, strict=False))]
             return np.broadcast_to(rows, (self.x.shape[-2], *rows.shape[1:]))
 
-        return Feed((), *map(own, self[1:]))
+        return self.mapped((), own)
 
 
 class Summaries(Protocol):

@@ -5,7 +5,7 @@ With one, that state is the rows just before. The cuts follow from the shapes al
 """
 
 from collections.abc import Iterator
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 
@@ -55,34 +55,39 @@ def _waves(design: Design, first: int, rows: int) -> Iterator[tuple[int, int, in
     yield first, 0, rows - first
 
 
-def _cut(part: Any, first: int, count: int, length: int) -> Any:
-    if not getattr(part, "ndim", 0):
-        return part
+def _cut(part: Array, first: int, count: int, length: int) -> Array:
     return part[first : first + count * length].reshape(count, length, *part.shape[1:])
 
 
 def _stretched(series: Feed, first: int, count: int, length: int) -> Feed:
-    return Feed((count,), *(_cut(part, first, count, length) for part in series[1:]))
+    return series.mapped((count,), lambda part: _cut(part, first, count, length))
 
 
 def _windows_before(carry: HostRecords, series: Feed, first: int, count: int, length: int) -> HostRecords | None:
     """The state at the start of each stretch, or None if too many rows fail. Those take no step in a window, so a
     stretch that has some before it reaches further back."""
     window, starts, begins = carry.design.window, HostRecords(carry.design, count), first + length * np.arange(count)
-    starts.put(np.array([0]), carry)
-    unready, reach = np.arange(1, count), np.full(count, window)
-    while len(unready):
-        if (reach > np.minimum(begins, _FURTHEST_BACK * window))[unready].any():
+
+    def just_before(part: Array) -> Array:
+        windows = np.lib.stride_tricks.sliding_window_view(part[first - window :], window, axis=0)
+        return np.moveaxis(windows[: count * length : length], -1, 1)
+
+    status, reach = np.zeros((count, window), INT8), np.full(count, window)
+    starts.advance(series.mapped((count,), just_before), 0, window, status)
+    failures = np.count_nonzero(status == Status.NOT_FINITE.value, axis=1)
+    if window + failures[0] * _FURTHEST_BACK > first:
+        starts.put(np.array([0]), carry)
+        failures[0] = 0
+    while len(unready := np.flatnonzero(reach - failures < window)):
+        reach[unready] = window + failures[unready]
+        if (reach > np.minimum(begins, _FURTHEST_BACK * window)).any():
             return None
         items = np.repeat(unready, reach[unready])
         rows = np.arange(len(items)) + np.repeat(begins[unready] - np.cumsum(reach[unready]), reach[unready])
-        parts: list[Any] = [part[rows] if isinstance(part, np.ndarray) and part.ndim else part for part in series[1:-1]]
-        status = np.zeros(items.shape, INT8)
-        starts.advance(Feed(items.shape, *parts)._replace(items=items), 0, 1, status)
-        failures = np.bincount(items[status == Status.NOT_FINITE.value], minlength=count)
-        unready = np.flatnonzero(reach - failures < window)
-        reach[unready] = window + 2 * failures[unready]
         starts.put(unready, None)
+        status = np.zeros(items.shape, INT8)
+        starts.advance(series.mapped(items.shape, itemgetter(rows))._replace(items=items), 0, 1, status)
+        failures[unready] = np.bincount(items[status == Status.NOT_FINITE.value], minlength=count)[unready]
     return starts
 
 

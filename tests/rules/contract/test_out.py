@@ -31,7 +31,7 @@ def test_out_may_overlap_the_weights(backend, rng, rule, way):
 @pytest.mark.parametrize("way", ["in-place", "delta-out"])
 def test_arguments_may_be_views_into_out(backend, dtype, rng, rule, way):
     case = rules.problem(rng, rule, 5, 19, 19, dtype)
-    case["weights"][::3, 1, 0] = 0
+    case["weights"][:, 1, 0] = [0, 1, -1, 0, 2]  # which serve as a mask too
     views = [(name, part) for name in rules.VECTORS[rule] for part in [np.s_[:, 0], np.s_[::-1, :, 0]]]
     for name, part in views + [(name, np.s_[::-1, 1, 0]) for name in (*rules.SCALARS[rule], "mask")]:
         arguments, expected = rules.moved(backend, case), case | {name: case["weights"][part]}

@@ -7,7 +7,8 @@ cdef struct Places:
     int used  # lanes from here on repeat an earlier one, and are never written
     unsigned active  # the lanes that have this row
     bint series  # later rows will follow, and are worth prefetching
-    bint by_rows  # the lanes are consecutive rows of one position
+    bint shifted  # each lane's row lies further on, by its shift
+    Py_ssize_t shifts[LANES]
 
 
 cdef inline double half_float(unsigned bits) noexcept nogil:
@@ -35,8 +36,8 @@ cdef double converted(const Operand* source, const char* at) noexcept nogil:
 cdef inline void locate(char** rows, const Operand* operand, const Places* at, Py_ssize_t skipped) noexcept nogil:
     cdef int r
     find_rows(rows, operand.data + at.row * operand.row_step + skipped, &operand.axes, at.positions)
-    for r in range(LANES if rarely(at.by_rows) else 0):
-        rows[r] += min(r, at.used - 1) * operand.row_step
+    for r in range(LANES if at.shifted else 0):
+        rows[r] += at.shifts[r] * operand.row_step
     for r in range(LANES if at.series else 0):  # the hardware does not follow so many at once
         prefetch(rows[r] + ROWS_AHEAD * operand.row_step)
 

@@ -102,6 +102,8 @@ cdef struct Cohort:
     Py_ssize_t in_block[LANES]
     # Lanes: that have changed, may have overflowed, are to be flushed, have ended a lap, and have their tails.
     unsigned changed, unchecked, due, ended, with_tails
+    unsigned failed, catching_up  # for `keep_in_step`, which puts lanes rows `ahead`
+    Py_ssize_t ahead[LANES]
 
 
 cdef struct Workspace:

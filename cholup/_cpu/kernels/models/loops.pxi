@@ -40,7 +40,7 @@ cdef inline Py_ssize_t open_cohort(const ModelJob* job, Cohort* c, Py_ssize_t st
     if not d.across:
         c.group.live = ALL_LANES
     memcpy(c.at.positions, c.group.item, sizeof(c.at.positions))
-    c.at.used, c.at.active, c.at.row, c.at.by_rows, c.rows = c.group.used, c.group.live, 0, False, job.rows
+    c.at.used, c.at.active, c.at.row, c.at.shifted, c.rows = c.group.used, c.group.live, 0, False, job.rows
     if job.runs.keys != NULL:
         c.rows = 0
         for r in range(LANES):
@@ -109,7 +109,7 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Workspace* w, Stage* s
         bad = used & read_sample(job, c, x, &weight)
         if rarely(bad):
             mark(&job.status, &c.at, bad, NOT_FINITE)
-            used, stepping = used & ~bad, stepping & ~bad
+            used, stepping, c.failed = used & ~bad, stepping & ~bad, bad
     if job.wanted & OF_A_VECTOR:
         report_on_vector(job, c, w)
         x = <num*> memcpy(next_row(stage), x, d.width * NUM_BYTES)
@@ -148,6 +148,23 @@ cdef inline void settle(const ModelJob* job, Cohort* c, Workspace* w, bint suspi
     c.unchecked = c.due = c.ended = 0
 
 
+cdef Py_ssize_t keep_in_step(Cohort* c, Py_ssize_t row, Py_ssize_t stop) noexcept nogil:
+    # A failed row takes no step in a window, and lanes that are out of step rebuild their windows one by one. So a lane
+    # that has just failed takes its next row alone, and stays a row ahead. Returns the next row of the others.
+    cdef unsigned lanes = c.failed & ~c.catching_up, left = 0
+    cdef int r
+    c.catching_up, c.failed, row = lanes, 0, row + (not lanes)
+    if not c.at.shifted:
+        memset(c.ahead, 0, sizeof(c.ahead))
+    c.at.shifted, c.at.active = True, lanes if lanes else c.group.live
+    for r in range(LANES):
+        c.ahead[r] += lanes >> r & 1
+        left |= <unsigned> (row + c.ahead[r] < stop) << r
+        c.at.shifts[r] = min(c.ahead[r], stop - 1 - row)
+    c.at.active &= left
+    return row
+
+
 cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Workspace* spaces) noexcept nogil:
     cdef const Design* d = &job.store.design
     cdef Py_ssize_t row, first = job.first_row, stop = min(job.stop_row, cohorts.rows)
@@ -163,7 +180,9 @@ cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Works
         for g in range(count):
             reject_bad_blocks(job, &cohorts[g], spaces, stop)
         first = max(first, stop - d.window) if d.window else first  # the earlier rows would only leave again
-    for row in range(first, stop):
+    cdef bint in_step = d.window and d.across and job.wanted and not job.indexed
+    row, cohorts.failed, cohorts.catching_up = first, 0, 0
+    while row < stop:
         # A solve needs an empty stage, so the first cohort, whose stage it is, reports first.
         for g in range(count):
             seek(job, &cohorts[g], row)
@@ -172,6 +191,7 @@ cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Works
             collect_row(job, stage, row - first)
         stage.turns += 1
         if stage.turns < job.depth and row + 1 < stop and not cohorts.due | cohorts.ended:
+            row += 1
             continue
         drain(stage)
         suspicious = take_suspicion()
@@ -179,6 +199,7 @@ cdef void advance_cohorts(const ModelJob* job, Cohort* cohorts, int count, Works
             settle(job, &cohorts[g], &spaces[g], suspicious)
         for g in range(count if job.wanted & ~OF_A_VECTOR else 0):
             report_state(job, &cohorts[g], &spaces[g])
+        row = keep_in_step(cohorts, row, stop) if in_step and (cohorts.failed or cohorts.at.shifted) else row + 1
     for g in range(count):
         forget(job.store, &cohorts[g], cohorts[g].changed)
         if job.indexed and d.across:
@@ -232,13 +253,16 @@ cdef void read_vectors(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef Py_ssize_t row, position, pieces = ceil_div(job.rows, VECTORS_AT_A_TIME)
     cdef Workspace w
     cdef Cohort c
+    cdef int r
     w.sides = <num*> (scratch + open_workspace(job, &w, scratch))
     for position in range(start, stop):
         open_cohort(job, &c, position // pieces, position // pieces + 1)
         c.record = NULL if job.store.records == NULL else c.record
-        w.has, c.at.by_rows, row = 0, True, position % pieces * VECTORS_AT_A_TIME
+        w.has, c.at.shifted, row = 0, True, position % pieces * VECTORS_AT_A_TIME
         while row < min(job.rows, (position % pieces + 1) * VECTORS_AT_A_TIME):
             c.at.row, c.at.used = row, <int> min(job.rows - row, <Py_ssize_t> LANES)
+            for r in range(LANES):
+                c.at.shifts[r] = min(r, c.at.used - 1)
             read_row(&job.store.design, w.sample, &job.x, &c, vector_length(job))
             report_on_vector(job, &c, &w)
             row += LANES
