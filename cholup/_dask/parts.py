@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._checks.arguments import check_mask
+from .._checks.arguments import check_factors, check_mask
 from .._checks.conversion import as_floats
 from .._checks.labels import ColumnLabels, Labels
 from .._core.arrays import FLOAT64, Array, Shape, transposed
@@ -62,7 +62,7 @@ class FactorReducer:
     dtype: np.dtype[Any]
 
     def start(self, arrays: dict[str, Array], batch: Shape) -> Part:
-        check_lower(arrays["L"], None, waits=True, has_flag=False)
+        check_lower(check_factors(arrays["L"]), None, waits=True, has_flag=False)
         return Part(arrays | {"used": np.zeros(batch, bool)}, np.zeros(batch, np.int8))
 
     def summarise(self, batch: Shape, data: list[Array], weight: Any, mask: Any) -> Part:

@@ -65,13 +65,16 @@ cdef inline void sweep_rows(const Stage* stage, bint across) noexcept nogil:
 cdef void sweep_groups(const Stage* stage) noexcept nogil:
     # Each row has a triangle of its own, so they go as a bank's do.
     cdef Turning groups[2 * STAGED_ROWS]  # a copy that no store can alias
-    cdef unsigned always = ALL_LANES
+    cdef unsigned always = ALL_LANES, unfaded = ALL_LANES
     cdef int m, count
     for m in range(stage.count):
         groups[m], always = stage.rows[m], always & bits_of(stage.rows[m].adding)
+        unfaded &= bits_of(equal(stage.rows[m].fade, splat(1)))
     for m in range(ceil_div(stage.count, UPDATE_GROUPS)):
         count = min(stage.count - m * UPDATE_GROUPS, <int> UPDATE_GROUPS)
-        if always == ALL_LANES and not IS_COMPLEX:
+        if always & unfaded == ALL_LANES and not IS_COMPLEX:
+            add_to_groups(groups + m * UPDATE_GROUPS, count, stage.width, False, True)
+        elif always == ALL_LANES and not IS_COMPLEX:
             add_to_groups(groups + m * UPDATE_GROUPS, count, stage.width, True, True)
         else:
             add_to_groups(groups + m * UPDATE_GROUPS, count, stage.width, True, False)

@@ -56,6 +56,8 @@ cdef void read_values(vec* x, const Operand* source, const Places* at, Py_ssize_
         if count * parts == 1:
             x[0] = gather_one(rows, 0)
         else:
+            if not at.series and source.axes.stride[0] == count * SCALAR_BYTES:
+                prefetch_after_group(rows[0], count * SCALAR_BYTES)
             gather_line(Line(<char*> x, NUM_BYTES, 0), rows, 0, step, count)
     elif native and source.size == 4:
         for i in range(count):

@@ -82,6 +82,7 @@ cdef class Engine:
         else:
             describe_gaussian(d)
         roots, known = ridge ** 0.5, new_table(size, 1, cnp.NPY_UINT8)
+        d.least_ridge_root = min(roots.tolist(), default=0)
         self.size, self.arrays, self.store.ddof = size, [records, ridge, roots, probe, known, *window.values()], 1
         d.ridge, d.ridge_roots, d.probe = <double*> data_of(ridge), <double*> data_of(roots), <double*> data_of(probe)
         self.store.records, self.store.known = <real*> data_of(records), <unsigned char*> data_of(known)

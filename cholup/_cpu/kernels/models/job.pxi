@@ -47,7 +47,7 @@ cdef struct Design:
     Py_ssize_t size, triangle_size, triangle, ridged
     Py_ssize_t head_size, body_fields, most_nulls  # of a solution, as its kind lays it out
     Py_ssize_t window, spacing, slots  # all 0 without a window
-    double forgetting, fade
+    double forgetting, fade, least_ridge_root
     double rcond  # negative for automatic
     const double* ridge
     const double* ridge_roots
@@ -113,6 +113,7 @@ cdef struct Workspace:
     num* vector  # for any function's own use, like the next two
     num* other_vector
     real* spare_triangle
+    vec* inverse_pivots
     num* sides  # for `apply_to_sides`, if the lanes are vectors of one item; otherwise NULL
     real* record
     real* tails

@@ -18,6 +18,7 @@ cdef Py_ssize_t open_workspace(const ModelJob* job, Workspace* w, char* scratch)
     w.has, w.sides, w.tails = 0, NULL, NULL
     w.sample = <num*> carve(&free, max(vector, vector_length(job) * NUM_BYTES))
     w.vector, w.other_vector = <num*> carve(&free, vector), <num*> carve(&free, vector)
+    w.inverse_pivots = <vec*> carve(&free, solves * vector)
     w.record = <real*> carve(&free, record * ((job.indexed and d.across) or job.other != NULL))
     w.total = <real*> carve(&free, merges * record)
     if job.rows > 1 and reads and not job.remembers and 0 < d.spacing * record <= TAIL_BYTES:

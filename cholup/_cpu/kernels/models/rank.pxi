@@ -50,14 +50,30 @@ cdef inline void solve_target(const Design* d, const Workspace* w, Py_ssize_t ta
     substitute(&f, coef, True)
 
 
+cdef inline void invert_pivots(const Design* d, Workspace* w) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(d.dim if d.across else 0):
+        w.inverse_pivots[j] = splat(1) / pivot_of(&w.factor, j)
+
+
 cdef inline vec whiten_axis(const Design* d, const Workspace* w, Py_ssize_t j, vec size, num* z) noexcept nogil:
-    # L⁻¹ (size·eⱼ), whose entries before j are zero and are not written. Returns its length.
+    # L⁻¹ (size·eⱼ), whose entries before j are zero and are not written. Returns its length. Across the lanes, where
+    # divisions would take most of the time, all axes share those of `invert_pivots`.
     cdef Matrix f = leading_block(w.factor, d.dim)
-    f = trailing_block(&f, j)
-    memset(z + j, 0, f.dim * NUM_BYTES)
-    z[j] = as_num(size)
-    substitute(&f, z + j, False)
-    return length_of(z + j, f.dim)
+    cdef Py_ssize_t i, k
+    cdef num rest
+    if d.across:
+        for i in range(j, d.dim):
+            rest = as_num(size if i == j else splat(0))
+            for k in range(j, i):
+                rest = subtract_product(number_at(element(&f, i, k), 0, True), z[k], rest)
+            z[i] = scaled(rest, w.inverse_pivots[i])
+    else:
+        f = trailing_block(&f, j)
+        memset(z + j, 0, f.dim * NUM_BYTES)
+        z[j] = as_num(size)
+        substitute(&f, z + j, False)
+    return length_of(z + j, d.dim - j)
 
 
 cdef inline void to_line(const Design* d, num* line, const num* x) noexcept nogil:
@@ -201,6 +217,7 @@ cdef void prepare_null_lines(const Design* d, Workspace* w, vec blur, Deficiency
     # A change of S by `blur` moves entry j of a null vector by up to blur·|S⁺ eⱼ|.
     cdef const vec* sizes = w.body + SIZES_AT
     cdef Py_ssize_t j, n
+    invert_pivots(d, w)
     for j in range(d.dim):
         s.cut[j] = as_num(smaller(splat(1e-3), blur * whiten_axis(d, w, j, sizes[j], w.vector)))
     to_line(d, s.cut, s.cut)
@@ -314,20 +331,43 @@ cdef vec find_regression_factor(const Design* d, const real* record, Workspace* 
     return splat(1)
 
 
+cdef inline unsigned held_by_ridge(const Design* d, const Workspace* w, vec scale, vec least) noexcept nogil:
+    # Lanes in which the ridge alone keeps every variable present and every σ above `least`. No variable's size exceeds
+    # that of the whole triangle, which is far quicker to find.
+    cdef const vec* entries = <vec*> w.factor.data
+    cdef vec a = splat(0), b = a, c = a, squares = a
+    cdef Py_ssize_t i
+    for i in range(d.triangle_size // 4):
+        a, b = multiply_add(entries[0], entries[0], a), multiply_add(entries[1], entries[1], b)
+        c, squares = multiply_add(entries[2], entries[2], c), multiply_add(entries[3], entries[3], squares)
+        entries += 4
+    for i in range(d.triangle_size % 4):
+        a = multiply_add(entries[i], entries[i], a)
+    squares = (a + b) + (c + squares)
+    cdef vec held = splat(d.least_ridge_root) * scale
+    return (lanes_below(squares * least * least, held * held) & lanes_below(splat(1e-100), held)
+            & lanes_below(splat(d.tolerances.silent_share), scale * scale))
+
+
 cdef void solve_regression(const Design* d, const real* record, double _ddof, unsigned lanes,
                            Workspace* w) noexcept nogil:
     cdef Precision p = precision_of(d, record)
     cdef vec ridge_scale = field(d, record, FADE) if d.ridged else splat(1), doubt = p.cutoff
     cdef Py_ssize_t m
     w.head[RANK_AT], w.head[PENDING_AT] = splat(d.dim), find_regression_factor(d, record, w)
-    lanes &= ~measure_factor(d, w, w.body + SIZES_AT)
-    remove_absent(d, record, ridge_scale * ridge_scale, lanes, w)
-    for m in range(d.targets):
-        solve_target(d, w, m, coef_of(d, w, m))
     if d.rcond >= 0:
         doubt = splat(d.rcond * sqrt(d.dim))
     elif d.forgets:  # no larger σ can be disturbed
         doubt = larger(doubt, root(p.noise * splat(1 / d.tolerances.of_fit)))
+    if d.across and d.least_ridge_root > 0:
+        lanes &= ~held_by_ridge(d, w, ridge_scale, doubt)
+    if lanes:
+        lanes &= ~measure_factor(d, w, w.body + SIZES_AT)
+        remove_absent(d, record, ridge_scale * ridge_scale, lanes, w)
+    for m in range(d.targets):
+        solve_target(d, w, m, coef_of(d, w, m))
+    if not lanes:
+        return
     cdef Matrix f = leading_block(w.factor, d.dim)
     lanes = doubtful_lanes(d, &f, w.body + SIZES_AT, ridge_scale, doubt, lanes & ~zero_lanes(w.head[RANK_AT]))
     if rarely(lanes):

@@ -111,6 +111,7 @@ cdef void report_errors(const ModelJob* job, Cohort* c, Workspace* w, unsigned h
     cdef Py_ssize_t j, m
     freedom = root(unless_rounding(d, record, freedom, splat(0), splat(3)))
     if wants(job, READ_STDERR):
+        invert_pivots(d, w)
         memset(w.sample, 0, d.dim * NUM_BYTES)
         for j in range(d.dim):
             w.sample[j] = as_num(splat(1))
