@@ -415,6 +415,9 @@ def test_format_2_opens_and_continues(cpu_backend, name):
         if "samples" in actual["arrays"]:  # a sample of weight zero counts for nothing, whatever a file holds there
             actual["arrays"]["samples"] *= actual["arrays"]["weights"][..., None] != 0
         for entry, array in expected["arrays"].items():
+            if entry.endswith("roundings"):  # format 2 also counted the samples of weight zero
+                assert (actual["arrays"][entry] >= array).all()
+                continue
             limit = 100 * np.finfo(np.result_type(array, np.float32)).eps * max(1, np.abs(array).max())
             assert np.abs(actual["arrays"][entry] - array).max() <= limit, entry
         saved, fresh = fed_as_in_format_2(saved), fed_as_in_format_2(fresh)
