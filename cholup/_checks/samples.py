@@ -83,29 +83,6 @@ def check_chosen(mask: Any, index: Any, batch: Shape, xp: Any) -> Array | None:
     return xp.flatnonzero(xp.broadcast_to(chosen, batch))  # type: ignore[no-any-return]
 
 
-def _sort_by_item(index: Array, mask: Array | None, size: int) -> tuple[Array, Array]:
-    """The samples in use and their items, sorted by item and then by sample."""
-    count = index.size
-    order = np.arange(count) if mask is None else np.flatnonzero(np.broadcast_to(mask, index.shape))
-    items = index.reshape(-1) if mask is None else index.reshape(-1)[order]
-    if not items.size:
-        return order, order
-    lowest = check_range(items if index.ndim else index, size)
-    items = items.astype(np.intp)
-    if lowest < 0:
-        items %= size
-    if items.size == 1:
-        return order, items
-    # Sorting item and sample as one key is several times faster than a stable argsort.
-    bits = count.bit_length()
-    if bits + size.bit_length() >= 8 * items.itemsize:
-        ranks = np.argsort(items, kind="stable")
-        return order[ranks], items[ranks]
-    keys = items << bits | order
-    keys.sort()
-    return keys & (1 << bits) - 1, keys >> bits
-
-
 def items_on_gpu(index: Array, size: int, xp: Any) -> Array:
     """Every sample's item, for the launcher to sort. Out of range becomes -1, for the kernel to report."""
     if not on_gpu(index):
@@ -148,7 +125,8 @@ def check_samples(
         if not on_gpu(index) and not on_gpu(given_mask):
             check_range(index, batch[0], check_mask(given_mask, shape))
         return Samples(x, weight, fade, mask, shape, items=items_on_gpu(index, batch[0], namespace(x)))
-    return Samples(x, weight, fade, None, shape, *_sort_by_item(index, mask, batch[0]))
+    check_range(index, batch[0], mask)
+    return Samples(x, weight, fade, mask, shape, index)
 
 
 def check_rows_shape(X: Any, batch: Shape, dim: int) -> Shape:

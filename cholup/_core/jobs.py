@@ -15,8 +15,7 @@ class Samples(NamedTuple):
     fade: Scalars  # the square root of the decay
     mask: Array | None
     shape: Shape  # of the status
-    order: Array | None = None  # with an index: the samples in use, stably sorted by item
-    items: Array | None = None  # and the item of each; on a GPU, of every sample, with no order yet
+    items: Array | None = None  # with an index: each sample's item, for the launcher to sort
 
     def negated(self) -> "Samples":
         return self._replace(weight=-self.weight)

@@ -51,6 +51,7 @@ class Packed:
     dtype: np.dtype[Any]
     kernels: Any  # the CPU kernels that chose the layout
     rounding: float = 0.0  # a solve takes a pivot below this share of its row's 1-norm as zero
+    chosen: Array | None = None  # for `solve` and `multiply` alone: the stored items that `batch` is made of
 
     def joined(self, elements: Array) -> Array:
         """The entries whose parts lie along the last axis."""
@@ -94,6 +95,10 @@ Factors: TypeAlias = Array | Packed
 
 def storage(factors: Factors) -> Array:
     return factors.data if isinstance(factors, Packed) else factors
+
+
+def chosen_items(factors: Factors) -> Array | None:
+    return factors.chosen if isinstance(factors, Packed) else None
 
 
 def batch_and_dim(factors: Factors) -> tuple[tuple[int, ...], int]:

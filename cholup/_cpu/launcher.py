@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.arrays import COMPLEX64, COMPLEX128, Array, real_dtype
 from .._core.jobs import Form, Rows, Samples, Step
-from .._core.packed import Factors, Packed, interleaved
+from .._core.packed import Factors, Packed, chosen_items, interleaved
 from . import loader
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def copy(source: Factors, target: Factors) -> None:
 
 def update(factors: Factors, samples: Samples) -> Array:
     status = np.zeros(samples.shape, np.int8)
-    x, weight, fade, mask, _, order, items = samples
-    _kernels(factors).update(factors, x, weight, fade, mask, status, order, items)
+    x, weight, fade, mask, _, items = samples
+    _kernels(factors).update(factors, x, weight, fade, mask, status, items)
     return status
 
 
@@ -59,13 +59,13 @@ def solve(
     factors: Factors, b: Array, shape: tuple[int, ...], *, forward: bool, backward: bool, squared: bool
 ) -> tuple[Array, Array]:
     out, status = np.empty(shape if squared else (*shape, b.shape[-1]), b.dtype), np.zeros(shape, np.int8)
-    _kernels(factors).solve(factors, b, out, status, forward, backward)
+    _kernels(factors).solve(factors, b, out, status, forward, backward, chosen_items(factors))
     return out.real.copy() if squared and out.dtype.kind == "c" else out, status
 
 
 def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) -> Array:
     out = np.empty((*shape, z.shape[-1]), z.dtype)
-    _kernels(factors).multiply(factors, z, out, np.zeros(shape, np.int8), adjoint)
+    _kernels(factors).multiply(factors, z, out, np.zeros(shape, np.int8), adjoint, chosen_items(factors))
     return out
 
 

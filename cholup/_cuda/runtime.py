@@ -14,6 +14,7 @@ KERNELS = {
     "update": "update.cu",
     "update_many": "update.cu",
     "solve": "solve.cu",
+    "multiply": "solve.cu",
     "prepare_rule": "rules.cu",
     "apply_rule": "rules.cu",
 }

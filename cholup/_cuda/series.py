@@ -9,7 +9,7 @@ import numpy as np
 from .._core.arrays import FLOAT64, Array, Shape, namespace, transposed
 from .._core.jobs import Form, Step
 from .._core.status import Status
-from . import launcher
+from . import rules
 
 _STEPS = 64  # in one product: few enough for the products of 1 + c to stay in range
 _PANELS = 8  # of rows, so that the temporaries are smaller than the weights
@@ -43,7 +43,7 @@ def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
     for block, shape in _blocks(series, batch):
         if block.post is None:
             block = block._replace(post=xp.zeros((*[1] * len(shape), weights.shape[-2]), weights.dtype))
-        status = xp.maximum(status, launcher.row_terms(block, shape, *weights.shape[-2:])[0].max(axis=-1))
+        status = xp.maximum(status, rules.row_terms(block, shape, *weights.shape[-2:])[0].max(axis=-1))
     if outputs is not None:
         return status | _run_loop(series, weights, outputs, status == 0)
     diverged = xp.zeros(batch, bool)
@@ -55,7 +55,7 @@ def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
 def _add_block(block: Step, shape: Shape, weights: Array, accepted: Array) -> Array:
     """W ← diag(Π (1 + c))·W + Σₜ (Π after t of (1 + c))·uₜ vₜᵀ. Returns which items overflowed."""
     xp, rows = namespace(weights), weights.shape[-2]
-    _, u, c, _ = launcher.row_terms(block, shape, *weights.shape[-2:])
+    _, u, c, _ = rules.row_terms(block, shape, *weights.shape[-2:])
     used = xp.broadcast_to(accepted[..., None] & (True if block.mask is None else block.mask != 0), shape)[..., None]
     u, keep = xp.where(used, u, 0), xp.ones((*shape[:-1], rows))
     if c is not None:
@@ -84,7 +84,7 @@ def _run_loop(series: Step, weights: Array, outputs: Array, accepted: Array) -> 
         post, used = (weights @ pre[..., None])[..., 0], accepted & (True if mask is None else mask != 0)
         outputs[..., step, :] = post = post if target is None else post - target
         single = Step(series.form, pre, post, theta, series.rate, series.beta, used, None)
-        diverged |= launcher.learn(single, weights, weights, True) != 0
+        diverged |= rules.learn(single, weights, weights, True) != 0
         ever |= used
         if series.form is Form.BCM:
             xp.copyto(theta, theta + share * (post * post - theta), where=used[..., None])

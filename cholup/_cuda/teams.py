@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._core.arrays import Array, namespace
 from .._core.packed import Factors, Packed, batch_and_dim, storage
 from . import operands, runtime
-from .runtime import BLOCK, SOLO, Variant
+from .runtime import BLOCK, PLAIN, SOLO, Variant
 
 WARP = 32
 PARTS_OF_A_WARP = {4: 16, 8: 32, 32: 64}  # threads in a team, and the largest dim that they take
@@ -14,6 +16,11 @@ _SCRATCH_BYTES = 1 << 26  # teams that need global scratch get this much, or a q
 
 def ceil_div(n: int, unit: int) -> int:
     return -(-n // unit)
+
+
+def launch_flat(name: str, dtype: np.dtype[Any], size: int, *arguments: Any, variant: Variant = PLAIN) -> None:
+    """With a thread for each of `size` positions, and no teams."""
+    runtime.launch(name, dtype, variant, ceil_div(size, runtime.MAX_THREADS), runtime.MAX_THREADS, arguments)
 
 
 class Teams(NamedTuple):

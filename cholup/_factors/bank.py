@@ -279,15 +279,13 @@ class CholeskyBank(Holder):
             conclude(None, status, None)
 
     def _chosen(self, index: Any, name: str, vectors: Any) -> Packed:
-        """The factors, or copies of those that `index` names."""
+        """The factors, or a view of those that `index` names."""
         if index is None:
             return self._packed
         check_row_order(name, vectors, {"index": index})
         with self._working(index=index):
             items = check_items(index, self.batch, namespace(self._packed.data))
-            chosen = self._launcher.allocate(self.dim, items.shape, self.dtype)
-            chosen.set_triangles(self._packed.triangles(items.reshape(-1)))
-        return dataclasses.replace(chosen, rounding=self._packed.rounding)
+        return dataclasses.replace(self._packed, batch=items.shape, chosen=items)
 
     @overload
     def solve_vec(

@@ -83,3 +83,10 @@ def test_solves_do_not_copy_the_factors(name, batch, dim, sides):
     function, bank = getattr(cholup, name), cholup.CholeskyBank.from_factors(L)
     for call in [partial(function, L), partial(function, L, lower=False), getattr(bank, name)]:
         assert peak_bytes(partial(call, b)) < b.nbytes + 0.1 * L.nbytes
+
+
+@pytest.mark.parametrize("name", ["solve_vec", "whiten", "inv_quad", "color"])
+@pytest.mark.parametrize(("batch", "dim"), [(10, 64), (3, 64), (200, 24)])
+def test_queries_by_index_copy_no_factor_for_each_row(rng, name, batch, dim):
+    bank, x = cholup.CholeskyBank(dim, batch, init=1.0), builders.vectors(rng, 5000, dim, np.float64)
+    assert peak_bytes(partial(getattr(bank, name), x, index=rng.integers(batch, size=len(x)))) < 1.5 * x.nbytes

@@ -20,6 +20,7 @@ include "machine/vectors.pxi"
 include "machine/scheduler.pxi"
 include "machine/scratch.pxi"
 
+include "layout/matrices.pxi"
 include "layout/operands.pxi"
 include "layout/plain.pxi"
 include "layout/choice.pxi"

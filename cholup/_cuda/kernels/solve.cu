@@ -50,3 +50,18 @@ KERNEL solve(STACK(factors), ARRAY(item_of), ARRAY(b), real *out, int forward, i
         if (outcome != OK && team::rank() == 0) status[position] = outcome;
     }
 }
+
+// L z or its adjoint, with a thread for each entry of the result.
+KERNEL multiply(STACK(factors), ARRAY(item_of), ARRAY(z), real *out, int adjoint, i64 count, i64 dim) {
+    READ_STACK(factors); READ_ARRAY(item_of); READ_ARRAY(z);
+    for (i64 n = thread_number(); n < count * dim; n += thread_count()) {
+        const i64 position = n / dim;
+        const int i = n % dim;
+        const Factor f = factors[item_of.data ? *(const i64 *)item_of.start(position) : position];
+        const Line vector = z.line(position);
+        real sum = 0;
+        for (int k = adjoint ? i : 0; k < (adjoint ? dim : i + 1); k++)
+            sum = fma(adjoint ? f(k, i) : f(i, k), vector(k), sum);
+        out[n] = sum;
+    }
+}

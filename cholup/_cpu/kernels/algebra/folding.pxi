@@ -3,7 +3,7 @@
 
 cdef struct Stage:
     # Rows that wait to be rotated in, so that they can wait for their roots together.
-    Turning rows[2 * STAGED_ROWS]
+    RowUpdate rows[2 * STAGED_ROWS]
     int turn[2 * STAGED_ROWS]  # of the rows that share a triangle, the earlier turn goes first
     int count, turns
     num* room  # for the rows' entries
@@ -52,19 +52,19 @@ cdef inline void sweep_rows(const Stage* stage, bint across) noexcept nogil:
     # Each row keeps a column behind the one before it in its triangle.
     cdef Py_ssize_t time, k, width = stage.width, pitch = PARTS * pitch_of(across)
     cdef int m, count = stage.count
-    cdef const Turning* row
+    cdef const RowUpdate* row
     for time in range(width + stage.turn[count - 1]):
         for m in range(count):
             row = &stage.rows[m]
             k = time - stage.turn[m]
             if 0 <= k < width:
-                rotate_column(<real*> row.triangle + pivot_at(width, k) * pitch, <real*> row.x + k * pitch, width - k,
+                rotate_column(<real*> row.L.data + pivot_at(width, k) * pitch, <real*> row.x + k * pitch, width - k,
                               row.fade, bits_of(row.adding), across)
 
 
 cdef void sweep_groups(const Stage* stage) noexcept nogil:
     # Each row has a triangle of its own, so they go as a bank's do.
-    cdef Turning groups[2 * STAGED_ROWS]  # a copy that no store can alias
+    cdef RowUpdate groups[2 * STAGED_ROWS]  # a copy that no store can alias
     cdef unsigned always = ALL_LANES, unfaded = ALL_LANES
     cdef int m, count
     for m in range(stage.count):
@@ -118,7 +118,7 @@ cdef inline void turn_rows(const Rotation* rotations, scalar* column, scalar** r
     store_some_nums(<char*> (column + i), entry, lanes)
 
 
-cdef void sweep_together(const Turning* staged, int gap, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
+cdef void sweep_together(const RowUpdate* staged, int gap, Py_ssize_t first, Py_ssize_t width) noexcept nogil:
     # Every gap-th of the staged rows, which share one wide triangle and are zero before entry `first`. Each column is
     # read once for them all.
     cdef Rotation rotations[STAGED_ROWS]
@@ -130,7 +130,7 @@ cdef void sweep_together(const Turning* staged, int gap, Py_ssize_t first, Py_ss
     for m in range(STAGED_ROWS):
         rows[m], fades[m] = <scalar*> staged[m * gap].x, lane(staged[m * gap].fade, 0)
     for k in range(first, width):
-        column = <scalar*> staged.triangle + pivot_at(width, k) - k
+        column = <scalar*> staged.L.data + pivot_at(width, k) - k
         if not absorb_together(rotations, <real*> (column + k), rows, fades, k):
             for m in range(STAGED_ROWS):
                 column[k] = lane_num(absorb(&rotations[m], splat_num(column[k]), splat_num(rows[m][k]), splat(fades[m]),
@@ -172,7 +172,9 @@ cdef inline num* next_row(const Stage* stage) noexcept nogil:
 cdef inline void stage_row(Stage* stage, void* triangle, vec fade, unsigned lanes) noexcept nogil:
     # The row is in `next_row`, with zeros in the other lanes.
     cdef num* x = next_row(stage)
-    stage.rows[stage.count] = Turning(fade, mask_of(lanes), <num*> triangle, x, stage.ahead)
+    cdef Matrix f = packed_triangle(triangle, stage.width, stage.across)
+    f.ahead = stage.ahead
+    stage.rows[stage.count] = RowUpdate(fade, mask_of(lanes), f, x)
     stage.turn[stage.count] = stage.turns
     if not stage.across:
         pack(x, x, stage.width, True)
@@ -199,14 +201,15 @@ cdef void fold_columns(Stage* stage, real* triangle, real* columns, Py_ssize_t c
     # Adds the outer products of the first `count` columns of another triangle, which is used up. That has zeros in the
     # other lanes, and the stage is empty.
     cdef Py_ssize_t first = 0, width = stage.width
-    cdef Turning* rows = stage.rows
+    cdef RowUpdate* rows = stage.rows
     cdef int m
     if stage.across:
         sweep_columns(triangle, columns, width, 0, count, lanes, True)
         return
     while goes_together(stage) and first + STAGED_ROWS <= count and width - first > 2 * LANES:
         for m in range(STAGED_ROWS):
-            rows[m].triangle, rows[m].x, rows[m].fade = <num*> triangle, stage.room + m * width, splat(1)
+            rows[m].L = packed_triangle(triangle, width, False)
+            rows[m].x, rows[m].fade = stage.room + m * width, splat(1)
             memset(rows[m].x, 0, blocks_in(width) * NUM_BYTES)
             memcpy(<scalar*> rows[m].x + first + m, <scalar*> columns + pivot_at(width, first + m),
                    (width - first - m) * SCALAR_BYTES)

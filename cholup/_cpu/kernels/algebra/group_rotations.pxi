@@ -1,18 +1,18 @@
 # Rotates a vector into each triangle of a few groups, side by side, so that they wait for their roots together.
 
-cdef struct Turning:
+cdef struct RowUpdate:
+    # L Lᴴ ← fade²·L Lᴴ + x xᴴ, in the lanes `adding`.
     vec fade
     lanemask adding
-    num* triangle
+    Matrix L  # packed
     num* x  # is used up
-    Py_ssize_t ahead  # bytes from an element to what should be prefetched with it
 
 
-cdef inline lanemask adding_lanes(const Turning* group, bint whole) noexcept nogil:
+cdef inline lanemask adding_lanes(const RowUpdate* group, bint whole) noexcept nogil:
     return mask_of(ALL_LANES) if whole else group.adding
 
 
-cdef inline void absorb_lanes(Rotation* rotation, const Turning* group, num* pivot, num b, bint fades,
+cdef inline void absorb_lanes(Rotation* rotation, const RowUpdate* group, num* pivot, num b, bint fades,
                               bint whole) noexcept nogil:
     cdef num entry = pivot[0]
     cdef lanemask adding = adding_lanes(group, whole)
@@ -39,7 +39,7 @@ cdef inline void turn_pair(Rotation first, Rotation second, num* left, num* x, P
         x[i] = rest
 
 
-cdef inline void add_lanes(const Turning* groups, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+cdef inline void add_lanes(const RowUpdate* groups, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
     # `whole` says that every lane adds weight, which saves choosing between the old values and the new.
     cdef Rotation firsts[UPDATE_GROUPS]
     cdef Rotation seconds[UPDATE_GROUPS]
@@ -49,26 +49,27 @@ cdef inline void add_lanes(const Turning* groups, int count, Py_ssize_t dim, bin
     cdef int g
     while k < dim:
         for g in range(count):
-            absorb_lanes(&firsts[g], &groups[g], groups[g].triangle + start, groups[g].x[k], fades, whole)
-            prefetch_far(<char*> (groups[g].triangle + start) + groups[g].ahead)
+            absorb_lanes(&firsts[g], &groups[g], <num*> groups[g].L.data + start, groups[g].x[k], fades, whole)
+            prefetch_far(groups[g].L.data + start * NUM_BYTES + groups[g].L.ahead)
         below = dim - k - 2
         if below < 0:
             return
         for g in range(count):
-            left, rest = groups[g].triangle + start + 1, groups[g].x[k + 1]
+            left, rest = <num*> groups[g].L.data + start + 1, groups[g].x[k + 1]
             if NUM_BYTES >= CACHE_LINE:
-                prefetch_far(<char*> left + groups[g].ahead)
-            prefetch_far(<char*> (left + 1) + groups[g].ahead)
+                prefetch_far(<char*> left + groups[g].L.ahead)
+            prefetch_far(<char*> (left + 1) + groups[g].L.ahead)
             turn_lanes(&firsts[g], left, &rest, adding_lanes(&groups[g], whole))
             absorb_lanes(&seconds[g], &groups[g], left + below + 1, rest, fades, whole)
         for g in range(count):
-            left = groups[g].triangle + start + 2
+            left = <num*> groups[g].L.data + start + 2
             turn_pair(firsts[g], seconds[g], left, groups[g].x + k + 2, below, adding_lanes(&groups[g], whole),
-                      <char*> (left + 1) + groups[g].ahead)
+                      <char*> (left + 1) + groups[g].L.ahead)
         k, start = k + 2, start + 2 * below + 3
 
 
-cdef inline void add_to_groups(const Turning* groups, int count, Py_ssize_t dim, bint fades, bint whole) noexcept nogil:
+cdef inline void add_to_groups(const RowUpdate* groups, int count, Py_ssize_t dim, bint fades,
+                               bint whole) noexcept nogil:
     # With a constant count the rotations stay in registers.
     if count == UPDATE_GROUPS:
         add_lanes(groups, UPDATE_GROUPS, dim, fades, whole)

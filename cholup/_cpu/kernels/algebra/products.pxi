@@ -1,22 +1,23 @@
 # x ← L x or x ← Lᴴ x in place, for each of the ways in which substitution.pxi undoes that.
 
-cdef void multiply_systems(Systems systems, bint adjoint) noexcept nogil:
+cdef void multiply_groups(const Matrix* triangles, num** vectors, int count, Lookahead ahead,
+                          bint adjoint) noexcept nogil:
     cdef const num* column
-    cdef Py_ssize_t i, k, n
+    cdef Py_ssize_t i, k, n, dim = triangles.dim
     cdef num entry
     cdef num* x
     cdef int g
-    for g in range(systems.count):
-        x = systems.each[g].x
-        for n in range(systems.dim):
-            k = n if adjoint else systems.dim - 1 - n
-            column, entry = column_of(&systems, &systems.each[g], k), x[k]
-            prefetch_entries(&systems, systems.dim - k)
+    for g in range(count):
+        x = vectors[g]
+        for n in range(dim):
+            k = n if adjoint else dim - 1 - n
+            column, entry = packed_column(&triangles[g], k), x[k]
+            prefetch_entries(&ahead, dim - k)
             if adjoint:
-                x[k] = dot_of(column + k, x + k, systems.dim - k)
+                x[k] = dot_of(column + k, x + k, dim - k)
                 continue
             x[k] = times(column[k], entry)
-            for i in range(k + 1, systems.dim):
+            for i in range(k + 1, dim):
                 x[i] = add_product(column[i], entry, x[i])
 
 

@@ -1,81 +1,68 @@
 # Triangular solves, in place on x.
 
-cdef struct System:
-    # A group's triangle and right-hand side.
-    const num* triangle
-    num* x
-
-
-cdef struct Systems:
-    # Systems solved side by side, so that one's divisions hide behind the others' work. L is the leading block of size
-    # `dim` in triangles of size `stored`.
-    const System* each
-    int count
-    Py_ssize_t dim
-    Py_ssize_t stored
+cdef struct Lookahead:
     # Prefetching goes through memory in order, whatever the order of the work, by `pace` bytes for each entry used.
     const char* upcoming
     Py_ssize_t pace
 
 
-cdef inline const num* column_of(const Systems* systems, const System* s, Py_ssize_t k) noexcept nogil:
-    # Where row 0 would be.
-    return s.triangle + k * systems.stored - triangular(k)
-
-
-cdef inline void prefetch_entries(Systems* systems, Py_ssize_t entries) noexcept nogil:
+cdef inline void prefetch_entries(Lookahead* ahead, Py_ssize_t entries) noexcept nogil:
     cdef Py_ssize_t line
     for line in range(ceil_div(entries * NUM_BYTES, CACHE_LINE)):
-        prefetch_far(systems.upcoming + line * CACHE_LINE)
-    systems.upcoming += entries * systems.pace
+        prefetch_far(ahead.upcoming + line * CACHE_LINE)
+    ahead.upcoming += entries * ahead.pace
 
 
-cdef inline void forward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
-    # Every system's divisions come first, so that they wait together.
+cdef inline num* packed_column(const Matrix* f, Py_ssize_t k) noexcept nogil:
+    # `column_of` for a packed triangle of lanes, whose constant `shrink` folds into the addresses.
+    return <num*> (f.data + k * f.across) - triangular(k)
+
+
+cdef inline void forward_columns(const Matrix* triangles, num** vectors, int count, Py_ssize_t dim, Lookahead* ahead,
+                                 Py_ssize_t k, int width) noexcept nogil:
+    # Every group's divisions come first, so that they wait together.
     cdef const num* columns[SOLVED_COLUMNS]
     cdef num solved[SOLVED_COLUMNS]
     cdef Py_ssize_t i
     cdef num rest
-    cdef System s
+    cdef num* x
+    cdef Matrix f
     cdef int g, j, m
-    for g in range(systems.count):
-        s = systems.each[g]
-        prefetch_entries(systems, triangular(width))
+    for g in range(count):
+        f, x = triangles[g], vectors[g]
+        prefetch_entries(ahead, triangular(width))
         for j in range(width):
-            columns[j], rest = column_of(systems, &s, k + j), s.x[k + j]
+            columns[j], rest = packed_column(&f, k + j), x[k + j]
             for m in range(j):
                 rest = subtract_product(columns[m][k + j], solved[m], rest)
-            s.x[k + j] = solved[j] = over(rest, columns[j][k + j])
-    for g in range(systems.count if k + width < systems.dim else 0):
-        s = systems.each[g]
+            x[k + j] = solved[j] = over(rest, columns[j][k + j])
+    for g in range(count if k + width < dim else 0):
+        f, x = triangles[g], vectors[g]
         for j in range(width):
-            columns[j], solved[j] = column_of(systems, &s, k + j), s.x[k + j]
-        for i in range(k + width, systems.dim):
-            prefetch_entries(systems, width)
-            rest = s.x[i]
+            columns[j], solved[j] = packed_column(&f, k + j), x[k + j]
+        for i in range(k + width, dim):
+            prefetch_entries(ahead, width)
+            rest = x[i]
             for j in range(width):
                 rest = subtract_product(columns[j][i], solved[j], rest)
-            s.x[i] = rest
+            x[i] = rest
 
 
-cdef void forward_systems(Systems* systems) noexcept nogil:
-    # x ← L⁻¹ x.
-    cdef Systems own = systems[0]  # a copy that no store can alias
-    cdef Py_ssize_t k = 0
-    while k + SOLVED_COLUMNS <= own.dim:
-        forward_columns(&own, k, SOLVED_COLUMNS)
+cdef Lookahead forward_groups(const Matrix* triangles, num** vectors, int count, Lookahead ahead) noexcept nogil:
+    # x ← L⁻¹ x for a few packed triangles of lanes, side by side. Returns where prefetching has got to.
+    cdef Py_ssize_t k = 0, dim = triangles.dim
+    while k + SOLVED_COLUMNS <= dim:
+        forward_columns(triangles, vectors, count, dim, &ahead, k, SOLVED_COLUMNS)
         k += SOLVED_COLUMNS
-    while k < own.dim:
-        forward_columns(&own, k, 1)
+    while k < dim:
+        forward_columns(triangles, vectors, count, dim, &ahead, k, 1)
         k += 1
-    systems.upcoming = own.upcoming
+    return ahead
 
 
-cdef inline void forward_lanes(const num* triangle, num* x, Py_ssize_t dim, Py_ssize_t ahead) noexcept nogil:
-    # The same for one group. Prefetches what lies `ahead` bytes past the triangle.
-    cdef System alone = System(triangle, x)
-    cdef Systems systems = Systems(&alone, 1, dim, dim, <char*> triangle + ahead, NUM_BYTES)
-    forward_systems(&systems)
+cdef inline void forward_lanes(Matrix f, num* x) noexcept nogil:
+    # The same for one group.
+    forward_groups(&f, &x, 1, Lookahead(f.data + f.ahead, NUM_BYTES))
 
 
 cdef inline void eliminate_tile(void* state, const Matrix* f, Py_ssize_t block, Py_ssize_t k,
@@ -117,39 +104,41 @@ cdef void forward_tiles(const Matrix* f, num* x) noexcept nogil:
                 sweep_down(eliminate_tile, x, f, block + 1, blocks_in(f.dim), k)
 
 
-cdef inline void backward_columns(Systems* systems, Py_ssize_t k, int width) noexcept nogil:
+cdef inline void backward_columns(const Matrix* triangles, num** vectors, int count, Py_ssize_t dim, Lookahead* ahead,
+                                  Py_ssize_t k, int width) noexcept nogil:
     # Summing from the bottom leaves the newest entry for last.
     cdef const num* columns[SOLVED_COLUMNS]
     cdef num rest[SOLVED_COLUMNS]
     cdef Py_ssize_t i
     cdef num solved
-    cdef System s
+    cdef num* x
+    cdef Matrix f
     cdef int g, j, m
-    for g in range(systems.count):
-        s = systems.each[g]
+    for g in range(count):
+        f, x = triangles[g], vectors[g]
         for j in range(width):
-            columns[j], rest[j] = column_of(systems, &s, k + j), s.x[k + j]
-        for i in range(systems.dim - 1, k + width - 1, -1):
-            prefetch_entries(systems, width)
-            solved = pinned_num(s.x[i])
+            columns[j], rest[j] = packed_column(&f, k + j), x[k + j]
+        for i in range(dim - 1, k + width - 1, -1):
+            prefetch_entries(ahead, width)
+            solved = pinned_num(x[i])
             for j in range(width):
                 rest[j] = subtract_product(conjugate(columns[j][i]), solved, rest[j])
-        prefetch_entries(systems, triangular(width))
+        prefetch_entries(ahead, triangular(width))
         for j in range(width - 1, -1, -1):
-            s.x[k + j] = solved = over(rest[j], conjugate(columns[j][k + j]))
+            x[k + j] = solved = over(rest[j], conjugate(columns[j][k + j]))
             for m in range(j):
                 rest[m] = subtract_product(conjugate(columns[m][k + j]), solved, rest[m])
 
 
-cdef void backward_systems(Systems systems) noexcept nogil:
+cdef void backward_groups(const Matrix* triangles, num** vectors, int count, Lookahead ahead) noexcept nogil:
     # x ← L⁻ᴴ x.
-    cdef Py_ssize_t k = systems.dim
+    cdef Py_ssize_t dim = triangles.dim, k = dim
     while k % SOLVED_COLUMNS:
         k -= 1
-        backward_columns(&systems, k, 1)
+        backward_columns(triangles, vectors, count, dim, &ahead, k, 1)
     while k:
         k -= SOLVED_COLUMNS
-        backward_columns(&systems, k, SOLVED_COLUMNS)
+        backward_columns(triangles, vectors, count, dim, &ahead, k, SOLVED_COLUMNS)
 
 
 cdef void backward_by_rows(const Matrix* f, num* x) noexcept nogil:

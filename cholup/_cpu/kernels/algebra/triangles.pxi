@@ -1,23 +1,5 @@
 # Packed triangles in either layout of layout/elements.pxi, with vectors that have a `num` for each entry.
 
-cdef inline Matrix packed_triangle(const real* elements, Py_ssize_t dim, bint across) noexcept nogil:
-    cdef Py_ssize_t down = SCALAR_BYTES * pitch_of(across)
-    return Matrix(<char*> elements, dim, down, dim * down, down, 0)
-
-
-cdef inline bint holds_lanes(const Matrix* f) noexcept nogil:
-    return f.down != SCALAR_BYTES
-
-
-cdef inline Matrix leading_block(Matrix f, Py_ssize_t dim) noexcept nogil:
-    f.dim = dim
-    return f
-
-
-cdef inline Matrix trailing_block(const Matrix* f, Py_ssize_t first) noexcept nogil:
-    return Matrix(element(f, first, first), f.dim - first, f.down, f.across - first * f.down, f.shrink, 0)
-
-
 cdef inline num entry_at(const Matrix* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
     return number_at(element(f, i, k), 0, holds_lanes(f))
 
@@ -74,12 +56,10 @@ cdef void find_row_lengths(const Matrix* f, vec* lengths, num* spare) noexcept n
 
 cdef void substitute(const Matrix* f, num* x, bint adjoint) noexcept nogil:
     # x ← L⁻¹ x, or L⁻ᴴ x.
-    cdef System alone = System(<num*> f.data, x)
-    cdef Systems systems = Systems(&alone, 1, f.dim, <size_t> f.across // NUM_BYTES, f.data, 0)
     if holds_lanes(f) and adjoint:
-        backward_systems(systems)
+        backward_groups(f, &x, 1, Lookahead(f.data, 0))
     elif holds_lanes(f):
-        forward_systems(&systems)
+        forward_groups(f, &x, 1, Lookahead(f.data, 0))
     else:
         pack(x, x, f.dim, False)
         if adjoint:
@@ -91,9 +71,8 @@ cdef void substitute(const Matrix* f, num* x, bint adjoint) noexcept nogil:
 
 cdef void multiply_by(const Matrix* f, num* x, bint adjoint) noexcept nogil:
     # x ← L x, or Lᴴ x.
-    cdef System alone = System(<num*> f.data, x)
     if holds_lanes(f):
-        multiply_systems(Systems(&alone, 1, f.dim, <size_t> f.across // NUM_BYTES, f.data, 0), adjoint)
+        multiply_groups(f, &x, 1, Lookahead(f.data, 0), adjoint)
         return
     pack(x, x, f.dim, False)
     multiply_within(f, x, adjoint)

@@ -4,10 +4,10 @@
 
 cdef struct GradientJob:
     Extent extent
-    bint single, backwards
-    void* point[5]  # L, X, weight, fade, use
-    void* parts[4]  # the derivatives of the first four: given if forwards, or else found
-    void* result  # the derivative of the new factors
+    bint backwards
+    Operand point[5]  # L, X, weight, fade, use
+    Operand parts[4]  # the derivatives of the first four: given if forwards, or else found
+    Operand result  # the derivative of the new factors
 
 
 include "transfer.pxi"
@@ -18,29 +18,33 @@ cdef inline bint gradients_go_across(Extent n) noexcept nogil:
     return hides_pivots(n.items, n.dim, LARGEST_GRADIENT_ACROSS)
 
 
-cdef inline vec* next_vectors(vec** free, Py_ssize_t count) noexcept nogil:
-    free[0] += count
-    return free[0] - count
+cdef inline vec* carve_vectors(char** free, Py_ssize_t count) noexcept nogil:
+    return <vec*> carve(free, count * VECTOR_BYTES)
 
 
-cdef Py_ssize_t open_sheet(const GradientJob* job, Sheet* s, char* scratch) noexcept nogil:
-    # Shares the scratch out, and returns its size.
-    cdef vec* free = <vec*> scratch
-    s.dim, s.rows, s.single, s.across = job.extent.dim, job.extent.rows, job.single, gradients_go_across(job.extent)
+cdef Py_ssize_t carve_linearisation(const GradientJob* job, Linearisation* s, char* scratch) noexcept nogil:
+    # Returns the size of the scratch.
+    cdef char* free = scratch
+    s.dim, s.rows, s.across = job.extent.dim, job.extent.rows, gradients_go_across(job.extent)
     s.height = s.dim if s.across else blocks_in(s.dim)
-    cdef Py_ssize_t staged_rows = max(s.dim if s.across else <Py_ssize_t> LANES, s.rows)
-    s.L, s.dL = next_vectors(&free, square_vectors(s)), next_vectors(&free, square_vectors(s))
-    s.X, s.dX = next_vectors(&free, s.rows * s.height), next_vectors(&free, s.rows * s.height)
-    s.weights, s.dweights = next_vectors(&free, s.rows), next_vectors(&free, s.rows)
-    s.M = next_vectors(&free, job.backwards * square_vectors(s))
-    s.U = next_vectors(&free, job.backwards * s.rows * s.height)
-    s.spare = next_vectors(&free, 4 * s.rows + s.height + 2 * s.dim + 1)
-    s.used = <unsigned*> next_vectors(&free, blocks_in(s.rows))
-    s.staging = <real*> next_vectors(&free, s.single * (staged_rows * max(s.height, 1) + 1))
-    return <char*> free - scratch
+    cdef Py_ssize_t staged_rows = s.dim if s.across else max(<Py_ssize_t> LANES, s.rows)
+    s.L = carve_triangle(s, &free)
+    s.dL = carve_triangle(s, &free)
+    s.X = carve_vectors(&free, s.rows * s.height)
+    s.dX = carve_vectors(&free, s.rows * s.height)
+    s.weights = carve_vectors(&free, s.rows)
+    s.dweights = carve_vectors(&free, s.rows)
+    if job.backwards:
+        s.M = carve_triangle(s, &free)
+        s.U = carve_vectors(&free, s.rows * s.height)
+    s.spare = carve_vectors(&free, 4 * s.rows + s.height + 2 * s.dim + 1)
+    s.used = <unsigned*> carve(&free, s.rows * sizeof(unsigned))
+    s.staging = <real*> carve_vectors(&free, (job.result.size != REAL_BYTES) * (staged_rows * max(s.height, 1) + 1))
+    return free - scratch
 
 
-cdef inline void sweep_sheet(Sheet* s, unsigned active, bint backwards, Py_ssize_t rows, bint across) noexcept nogil:
+cdef inline void sweep_either_way(Linearisation* s, unsigned active, bint backwards, Py_ssize_t rows,
+                                  bint across) noexcept nogil:
     if backwards:
         s.dfade = pull_back(s[0], active, rows, across)
     else:
@@ -50,45 +54,55 @@ cdef inline void sweep_sheet(Sheet* s, unsigned active, bint backwards, Py_ssize
 cdef void differentiate(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef GradientJob* job = <GradientJob*> context
     cdef unsigned active
-    cdef Sheet s
-    open_sheet(job, &s, scratch)
+    cdef int r
+    cdef Linearisation s
+    carve_linearisation(job, &s, scratch)
+    s.at.row, s.at.active, s.at.series, s.at.shifted = 0, ALL_LANES, False, False
     while start < stop:
-        consecutive_group(&s.group, start, stop if s.across else start + 1)
-        start += s.group.used
-        active, s.dfade = read_use(&s, <char*> job.point[4]), splat(0)
-        read_triangle(&s, s.dL, job.result if job.backwards else job.parts[0])
+        s.at.used = <int> min(stop - start, pitch_of(s.across))
+        for r in range(LANES):
+            s.at.positions[r] = start + min(r, s.at.used - 1)
+        start += s.at.used
+        active, s.dfade = read_use(&s, &job.point[4]), splat(0)
+        move_triangle(&s, &s.dL, &job.result if job.backwards else &job.parts[0], False)
         if active and job.backwards:
-            active = keep_lanes(&s, active & nonzero_lanes(&s, s.dL))
+            active = keep_lanes(&s, active & nonzero_lanes(&s, &s.dL))
         if active:
-            read_triangle(&s, s.L, job.point[0])
+            move_triangle(&s, &s.L, &job.point[0], False)
             read_samples(&s, s.X, s.weights, &s.fade, job.point + 1)
             if not job.backwards:
                 read_samples(&s, s.dX, s.dweights, &s.dfade, job.parts + 1)
             if s.rows == 1 and s.across:
-                sweep_sheet(&s, active, job.backwards, 1, True)
+                sweep_either_way(&s, active, job.backwards, 1, True)
             elif s.rows == 1:
-                sweep_sheet(&s, active, job.backwards, 1, False)
+                sweep_either_way(&s, active, job.backwards, 1, False)
             else:
-                sweep_sheet(&s, active, job.backwards, s.rows, s.across)
-        write_triangle(&s, s.dL, job.parts[0] if job.backwards else job.result)
+                sweep_either_way(&s, active, job.backwards, s.rows, s.across)
+        move_triangle(&s, &s.dL, &job.parts[0] if job.backwards else &job.result, True)
         if job.backwards:
             write_samples(&s, s.dX, s.dweights, &s.dfade, job.parts + 1)
 
 
 cdef Plan plan_gradients(const GradientJob* job) noexcept nogil:
-    cdef Sheet s
-    cdef Py_ssize_t size = open_sheet(job, &s, NULL)
+    cdef Linearisation s
+    cdef Py_ssize_t size = carve_linearisation(job, &s, NULL)
     return Plan(differentiate, LANES if s.across else 1, 50 + triangular(s.dim + 4) * (s.rows + 3) * 4.0 / LANES, size,
                 True)
 
 
-cdef int find_data(void** data, cnp.ndarray array, dtype, tuple shape, bint written) except -1:
+cdef void describe_part(Operand* operand, void* data, Extent n, int part, int entry_bytes) noexcept nogil:
+    # Part 0 … 4 of a point. All of an item's numbers make one row, but `use` has a row for each sample.
+    cdef Py_ssize_t length = n.dim * n.dim if part == 0 else n.rows * n.dim if part == 1 else n.rows if part == 2 else 1
+    dense_operand(operand, data, n.rows if part == 4 else 1, length, 1 if part == 4 else entry_bytes)
+
+
+cdef int read_part(Operand* operand, Extent n, int part, cnp.ndarray array, dtype, tuple shape, bint written) except -1:
     cdef object given = array
     if given.dtype != dtype or given.shape != shape:
         raise TypeError(f"a derivative needs {dtype} of shape {shape}, but was given {given.dtype} of {given.shape}")
     if not cnp.PyArray_IS_C_CONTIGUOUS(array) or written and not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError("a derivative needs arrays in C order, and results that can be written")
-    data[0] = cnp.PyArray_DATA(array)
+    describe_part(operand, cnp.PyArray_DATA(array), n, part, cnp.PyArray_ITEMSIZE(array))
     return 0
 
 
@@ -101,14 +115,13 @@ def derivative(tuple point, tuple parts, result, bint backwards):
     *leading, rows, dim = point[1].shape
     batch = tuple(leading)
     shapes = (batch + (dim, dim), batch + (rows, dim), batch + (rows,), batch)
-    job.single, job.backwards = point[1].itemsize == 4, backwards
-    dtype = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT32 if job.single else cnp.NPY_FLOAT64)
+    job.extent, job.backwards = Extent(cnp.PyArray_SIZE(point[3]), rows, dim), backwards
+    dtype = cnp.PyArray_DescrFromType(cnp.NPY_FLOAT32 if point[1].itemsize == 4 else cnp.NPY_FLOAT64)
     for i in range(4):
-        find_data(job.point + i, point[i], dtype, shapes[i], False)
-        find_data(job.parts + i, parts[i], dtype, shapes[i], backwards)
-    find_data(job.point + 4, point[4], cnp.PyArray_DescrFromType(cnp.NPY_BOOL), shapes[2], False)
-    find_data(&job.result, result, dtype, shapes[0], not backwards)
-    job.extent = Extent(cnp.PyArray_SIZE(point[3]), rows, dim)
+        read_part(job.point + i, job.extent, i, point[i], dtype, shapes[i], False)
+        read_part(job.parts + i, job.extent, i, parts[i], dtype, shapes[i], backwards)
+    read_part(job.point + 4, job.extent, 4, point[4], cnp.PyArray_DescrFromType(cnp.NPY_BOOL), shapes[2], False)
+    read_part(&job.result, job.extent, 0, result, dtype, shapes[0], not backwards)
     run_plan(plan_gradients(&job), &job, job.extent.items)
 
 
@@ -122,13 +135,13 @@ cdef void* derivative_for_xla(const XlaCall* call, bint backwards) noexcept nogi
     cdef XlaBuffer** inputs = call.inputs.each
     cdef XlaBuffer** outputs = call.outputs.each
     cdef GradientJob job
-    cdef int i
-    job.extent, job.single, job.backwards = extent_of(inputs[1]), inputs[1].dtype == XLA_FLOAT32, backwards
-    job.result = inputs[5].data if backwards else outputs[0].data
+    cdef int i, size = 4 if inputs[1].dtype == XLA_FLOAT32 else 8
+    job.extent, job.backwards = extent_of(inputs[1]), backwards
+    describe_part(&job.result, inputs[5].data if backwards else outputs[0].data, job.extent, 0, size)
     for i in range(5):
-        job.point[i] = inputs[i].data
+        describe_part(job.point + i, inputs[i].data, job.extent, i, size)
     for i in range(4):
-        job.parts[i] = outputs[i].data if backwards else inputs[5 + i].data
+        describe_part(job.parts + i, outputs[i].data if backwards else inputs[5 + i].data, job.extent, i, size)
     return xla_outcome(call, run_without_python(plan_gradients(&job), &job, job.extent.items))
 
 

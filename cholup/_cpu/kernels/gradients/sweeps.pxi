@@ -29,13 +29,14 @@ cdef inline vec summed(vec value, bint across) noexcept nogil:
     return value if across else lane_total(value)
 
 
-cdef inline void begin_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot, bint across) noexcept nogil:
+cdef inline void begin_column(const Linearisation* s, Column* p, Py_ssize_t j, vec pivot, bint across) noexcept nogil:
     p.first, p.u, p.v = j + 1 if across else <size_t> (j + 1) // LANES, s.spare, s.spare + s.rows
     p.sign = unphased(pivot, splat(1))
     p.scale = p.sign * s.fade
 
 
-cdef inline vec weighted_squares(const Sheet* s, vec a, const vec* b, vec scale, Py_ssize_t rows) noexcept nogil:
+cdef inline vec weighted_squares(const Linearisation* s, vec a, const vec* b, vec scale,
+                                 Py_ssize_t rows) noexcept nogil:
     cdef vec total = square(a * scale)
     cdef Py_ssize_t m
     for m in range(rows):
@@ -43,16 +44,18 @@ cdef inline vec weighted_squares(const Sheet* s, vec a, const vec* b, vec scale,
     return total
 
 
-cdef inline vec floor_without_pivot(const Sheet* s, Py_ssize_t j, const vec* floors, bint across) noexcept nogil:
+cdef inline vec floor_without_pivot(const Linearisation* s, Py_ssize_t j, const vec* floors,
+                                    bint across) noexcept nogil:
     # Where L has no pivot, even one sample in the span of its columns leaves only rounding, and L's row adds to that.
     cdef vec total = splat(0)
     cdef Py_ssize_t k
     for k in range(j):
-        total = total + magnitude(peek(column_in(s, s.L, k, across), j, across))
+        total = total + magnitude(peek(column_of(&s.L, k), j, across))
     return multiply_add(total * s.fade, splat(ROUNDING), peek(floors, j, across))
 
 
-cdef inline void find_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot, const vec* floors, Py_ssize_t rows,
+cdef inline void find_column(const Linearisation* s, Column* p, Py_ssize_t j, vec pivot, const vec* floors,
+                             Py_ssize_t rows,
                              bint across) noexcept nogil:
     # A pivot of the result that is zero, or all rounding, becomes NaN: there is no derivative.
     cdef vec a, squares, scale, inverse, least = peek(floors, j, across) if rows > 1 else splat(0)
@@ -78,7 +81,7 @@ cdef inline void find_column(const Sheet* s, Column* p, Py_ssize_t j, vec pivot,
         p.v[m] = p.u[m] * s.weights[m]
 
 
-cdef vec* find_floors(const Sheet* s) noexcept nogil:
+cdef vec* find_floors(const Linearisation* s) noexcept nogil:
     # The size of the rounding that the samples leave in each row.
     cdef vec* floors = s.spare + 4 * s.rows
     cdef Py_ssize_t m, i
@@ -91,7 +94,8 @@ cdef vec* find_floors(const Sheet* s) noexcept nogil:
     return floors
 
 
-cdef inline vec pass_entry(const Sheet* s, const Column* p, Py_ssize_t i, vec l, Py_ssize_t rows) noexcept nogil:
+cdef inline vec pass_entry(const Linearisation* s, const Column* p, Py_ssize_t i, vec l,
+                           Py_ssize_t rows) noexcept nogil:
     # Takes x to x', and returns l'.
     cdef vec* x = s.X + i
     cdef vec after = p.c * l, t
@@ -107,7 +111,7 @@ cdef inline vec pass_entry(const Sheet* s, const Column* p, Py_ssize_t i, vec l,
     return after
 
 
-cdef inline void push_forward(Sheet s, unsigned active, Py_ssize_t rows, bint across) noexcept nogil:
+cdef inline void push_forward(Linearisation s, unsigned active, Py_ssize_t rows, bint across) noexcept nogil:
     # Takes dL to the result's tangent.
     cdef const vec* floors = find_floors(&s)
     cdef vec* du = s.spare + 2 * rows
@@ -119,7 +123,7 @@ cdef inline void push_forward(Sheet s, unsigned active, Py_ssize_t rows, bint ac
     cdef Py_ssize_t i, j, m, h = s.height
     cdef Column p
     for j in range(s.dim):
-        column, dcolumn = column_in(&s, s.L, j, across), column_in(&s, s.dL, j, across)
+        column, dcolumn = column_of(&s.L, j), column_of(&s.dL, j)
         pivot, dpivot = extract(column, j, across), extract(dcolumn, j, across)
         find_column(&s, &p, j, pivot, floors, rows, across)
         dscale, inverse = p.sign * s.dfade, splat(1) / p.n
@@ -148,7 +152,7 @@ cdef inline void push_forward(Sheet s, unsigned active, Py_ssize_t rows, bint ac
         poke(dcolumn, j, choose(live, dn, dpivot), across)
 
 
-cdef inline void sweep_forward(Sheet s, vec* pivots, Py_ssize_t rows, bint across) noexcept nogil:
+cdef inline void sweep_forward(Linearisation s, vec* pivots, Py_ssize_t rows, bint across) noexcept nogil:
     # Takes L's pivots out into `pivots`, each followed by its n.
     cdef const vec* floors = find_floors(&s)
     cdef vec* column
@@ -156,7 +160,7 @@ cdef inline void sweep_forward(Sheet s, vec* pivots, Py_ssize_t rows, bint acros
     cdef Py_ssize_t i, j, m
     cdef Column p
     for j in range(s.dim):
-        column, result = column_in(&s, s.L, j, across), column_in(&s, s.M, j, across)
+        column, result = column_of(&s.L, j), column_of(&s.M, j)
         pivots[2 * j] = extract(column, j, across)
         find_column(&s, &p, j, pivots[2 * j], floors, rows, across)
         pivots[2 * j + 1] = p.n
@@ -166,7 +170,7 @@ cdef inline void sweep_forward(Sheet s, vec* pivots, Py_ssize_t rows, bint acros
             result[i] = pass_entry(&s, &p, i, p.scale * column[i], rows)
 
 
-cdef inline vec pull_back(Sheet s, unsigned active, Py_ssize_t rows, bint across) noexcept nogil:
+cdef inline vec pull_back(Linearisation s, unsigned active, Py_ssize_t rows, bint across) noexcept nogil:
     # Takes dL from the result's cotangent to L's, fills dX and dweights, and returns the fade's. On the way X is
     # unwound, from zero back to the samples.
     cdef vec* du = s.spare + 2 * rows
@@ -185,8 +189,8 @@ cdef inline vec pull_back(Sheet s, unsigned active, Py_ssize_t rows, bint across
     memset(s.dX, 0, rows * h * VECTOR_BYTES)
     memset(s.dweights, 0, rows * VECTOR_BYTES)
     for j in range(s.dim - 1, -1, -1):
-        column, result = column_in(&s, s.L, j, across), column_in(&s, s.M, j, across)
-        dcolumn = column_in(&s, s.dL, j, across)
+        column, result = column_of(&s.L, j), column_of(&s.M, j)
+        dcolumn = column_of(&s.dL, j)
         begin_column(&s, &p, j, pivots[2 * j], across)
         p.n, dpivot, inverse = pivots[2 * j + 1], extract(dcolumn, j, across), splat(1) / pivots[2 * j + 1]
         p.c, dc, dscale = pivots[2 * j] * p.scale * inverse, zero, zero

@@ -1,35 +1,34 @@
-# Between the caller's dense arrays and a sheet. Across the lanes an entry is a `vec`. Otherwise a column or a sample
+# Between the caller's dense arrays and scratch. Across the lanes an entry is a `vec`. Otherwise a column or a sample
 # lies in blocks, from the diagonal's on and padded with zeros, and one number is spread over a `vec`.
 
-cdef struct Sheet:
-    Group group
+cdef struct Linearisation:
+    Places at
     Py_ssize_t dim, rows
     Py_ssize_t height  # vectors in a column or a sample
-    bint across, single
+    bint across
     # The update, and beside it the derivative of each part.
-    vec* L
+    Matrix L
     vec* X
     vec* weights
     vec fade
-    vec* dL
+    Matrix dL
     vec* dX
     vec* dweights
     vec dfade
     # What the backward sweep needs of the forward one: the result, and each column's u, laid out like a sample.
-    vec* M
+    Matrix M
     vec* U
     vec* spare
     unsigned* used  # the lanes that use each row
     real* staging
 
 
-cdef inline Py_ssize_t square_vectors(const Sheet* s) noexcept nogil:
-    return triangular(s.dim) + 1 if s.across else s.dim * (s.height | 1)
-
-
-cdef inline vec* column_in(const Sheet* s, vec* triangle, Py_ssize_t j, bint across) noexcept nogil:
-    # Where row 0 would be. An odd pitch keeps the columns from competing for cache sets.
-    return triangle + (j * s.dim - triangular(j) if across else j * (s.height | 1))
+cdef inline Matrix carve_triangle(const Linearisation* s, char** free) noexcept nogil:
+    # An odd number of blocks in a column keeps the columns from competing for cache sets.
+    if s.across:
+        return packed_triangle(carve(free, group_bytes(s.dim)), s.dim, True)
+    cdef Py_ssize_t padded = (s.height | 1) * LANES
+    return leading_block(rectangle(carve(free, s.dim * padded * REAL_BYTES), padded, False), s.dim)
 
 
 cdef inline vec peek(const vec* x, Py_ssize_t j, bint across) noexcept nogil:
@@ -44,96 +43,61 @@ cdef inline void poke(vec* x, Py_ssize_t j, vec value, bint across) noexcept nog
         x[0] = choose(mask_of(1 << (j & (LANES - 1))), value, x[0])
 
 
-cdef real* wide_input(const Sheet* s, const void* array, Py_ssize_t length) noexcept nogil:
-    # The group's part of an array with `length` numbers for each item.
-    cdef Py_ssize_t i, first = s.group.item[0] * length
-    cdef const float* narrow = <float*> array + first
-    cdef real* wide = s.staging
-    if not s.single:
-        return <real*> array + first
-    for i in range(s.group.used * length):
-        wide[i] = narrow[i]
-    return wide
-
-
-cdef inline real* wide_output(const Sheet* s, void* array, Py_ssize_t length) noexcept nogil:
-    return s.staging if s.single else <real*> array + s.group.item[0] * length
-
-
-cdef void finish_output(const Sheet* s, void* array, Py_ssize_t length) noexcept nogil:
-    cdef float* narrow = <float*> array + s.group.item[0] * length
-    cdef const real* wide = s.staging
-    cdef Py_ssize_t i
-    for i in range(s.group.used * length if s.single else 0):
-        narrow[i] = <float> wide[i]
-
-
-cdef void move_triangles(const Sheet* s, vec* triangle, real* dense, bint storing) noexcept nogil:
+cdef void move_triangles(const Linearisation* s, const Matrix* triangle, const Operand* array,
+                         bint storing) noexcept nogil:
+    cdef Py_ssize_t first = s.at.positions[0], count = s.at.used * s.dim * s.dim
+    cdef real* dense = as_reals(array, first, s.staging)
     cdef Stack stack
     cdef Group group
-    dense_stack(&stack, dense, s.group.used, s.dim)
-    consecutive_group(&group, 0, s.group.used)
+    dense_stack(&stack, dense, s.at.used, s.dim)
+    consecutive_group(&group, 0, s.at.used)
     if storing:
-        close_group(&stack, &group, triangle)
+        memset(dense, 0, count * REAL_BYTES)
+        close_group(&stack, &group, <num*> triangle.data)
+        commit_reals(array, first, dense, 0, count)
     else:
-        open_group(&stack, &group, NULL, triangle)
+        stage_reals(array, first, dense, 0, count)
+        open_group(&stack, &group, NULL, <num*> triangle.data)
 
 
-cdef void move_block_of_rows(const Sheet* s, vec* triangle, void* array, Py_ssize_t block, bint storing) noexcept nogil:
+cdef void move_block_of_rows(const Linearisation* s, Matrix triangle, const Operand* array, Py_ssize_t block,
+                             bint storing) noexcept nogil:
     # A single item is staged LANES rows at a time, and no further than its diagonal, so that they stay in the cache.
-    cdef Py_ssize_t i, k, first = block * LANES, stop = min(first + LANES, s.dim), at = s.group.item[0] * s.dim * s.dim
-    cdef real* dense = s.staging - first * s.dim if s.single else <real*> array + at
+    cdef Py_ssize_t i, k, first = block * LANES, stop = min(first + LANES, s.dim), item = s.at.positions[0]
+    cdef real* dense = as_reals(array, item, s.staging - first * s.dim)
     cdef Matrix f = Matrix(<char*> dense, s.dim, s.dim * REAL_BYTES, REAL_BYTES, 0, 0)
-    cdef float* narrow = <float*> array + at
     cdef vec tile[TILE_WIDTH]
     cdef int j
-    for i in range(first, stop if s.single and not storing else 0):
-        for k in range(i * f.dim, i * f.dim + i + 1):
-            dense[k] = narrow[k]
+    for i in range(first, first if storing else stop):
+        stage_reals(array, item, dense, i * f.dim, i + 1)
     for i in range(tiles_in_block(&f, block)):
         k = i * TILE_WIDTH
         if not storing:
             load_tile(tile, &f, block, k, access_at(&f, block, k))
         for j in range(TILE_WIDTH):
             if storing:
-                tile[j] = column_in(s, triangle, min(k + j, f.dim - 1), False)[block]
+                tile[j] = column_of(&triangle, min(k + j, f.dim - 1))[block]
             elif k + j < f.dim:
-                column_in(s, triangle, k + j, False)[block] = tile[j]
+                column_of(&triangle, k + j)[block] = tile[j]
         if storing:
             store_tile(tile, &f, block, k, access_at(&f, block, k))
-    for i in range(first, stop if s.single and storing else 0):
-        for k in range(i * f.dim, i * f.dim + i + 1):
-            narrow[k] = <float> dense[k]
+    for i in range(first, stop if storing else first):
+        commit_reals(array, item, dense, i * f.dim, i + 1)
 
 
-cdef void read_triangle(const Sheet* s, vec* triangle, void* array) noexcept nogil:
+cdef void move_triangle(const Linearisation* s, const Matrix* triangle, const Operand* array,
+                        bint storing) noexcept nogil:
     cdef Py_ssize_t block
     if s.across:
-        move_triangles(s, triangle, wide_input(s, array, s.dim * s.dim), False)
-    for block in range(0 if s.across else s.height):
-        move_block_of_rows(s, triangle, array, block, False)
-
-
-cdef void write_triangle(const Sheet* s, vec* triangle, void* array) noexcept nogil:
-    cdef Py_ssize_t block, size = s.dim * s.dim, item_bytes = size * (4 if s.single else 8)
-    cdef real* dense
-    if s.across:
-        dense = <real*> memset(wide_output(s, array, size), 0, s.group.used * size * REAL_BYTES)
-        move_triangles(s, triangle, dense, True)
-        finish_output(s, array, size)
+        move_triangles(s, triangle, array, storing)
         return
-    memset(<char*> array + s.group.item[0] * item_bytes, 0, item_bytes)
+    if storing:
+        memset(address(array, s.at.positions[0]), 0, s.dim * s.dim * array.size)
     for block in range(s.height):
-        move_block_of_rows(s, triangle, array, block, True)
+        move_block_of_rows(s, triangle[0], array, block, storing)
 
 
-cdef inline void rows_in(char** rows, const Sheet* s, real* dense, Py_ssize_t length) noexcept nogil:
-    cdef int r
-    for r in range(LANES):
-        rows[r] = <char*> (dense + min(r, s.group.used - 1) * length)
-
-
-cdef inline void clear_unused(const Sheet* s, vec* x, Py_ssize_t height) noexcept nogil:
+cdef inline void clear_unused(const Linearisation* s, vec* x, Py_ssize_t height) noexcept nogil:
     # Skipped rows may hold anything, and have exactly no derivative.
     cdef Py_ssize_t m, i
     for m in range(s.rows):
@@ -141,75 +105,63 @@ cdef inline void clear_unused(const Sheet* s, vec* x, Py_ssize_t height) noexcep
             x[m * height + i] = zeros_outside(mask_of(s.used[m]), x[m * height + i])
 
 
-cdef void read_numbers(const Sheet* s, vec* x, const void* array, Py_ssize_t count) noexcept nogil:
-    # A `vec` for each, in either layout.
-    cdef char* rows[LANES]
-    rows_in(rows, s, wide_input(s, array, count), count)
-    gather_line(Line(<char*> x, VECTOR_BYTES, 0), rows, 0, REAL_BYTES, count)
-
-
-cdef void write_numbers(const Sheet* s, vec* x, void* array, Py_ssize_t count) noexcept nogil:
-    cdef char* rows[LANES]
-    rows_in(rows, s, wide_output(s, array, count), count)
-    scatter_line(Line(<char*> x, VECTOR_BYTES, 0), rows, 0, REAL_BYTES, count, s.group.used)
-    finish_output(s, array, count)
-
-
-cdef void read_samples(const Sheet* s, vec* X, vec* weights, vec* fade, void** arrays) noexcept nogil:
-    cdef const real* dense
+cdef void read_samples(const Linearisation* s, vec* X, vec* weights, vec* fade,
+                       const Operand* arrays) noexcept nogil:
+    cdef real* dense = as_reals(arrays, s.at.positions[0], s.staging)
     cdef Py_ssize_t m
     if s.across:
-        read_numbers(s, X, arrays[0], s.rows * s.dim)
+        read_values(X, arrays, &s.at, s.rows * s.dim, True, False)
     else:
-        dense = wide_input(s, arrays[0], s.rows * s.dim)
+        stage_reals(arrays, s.at.positions[0], dense, 0, s.rows * s.dim)
         for m in range(s.rows):
             load_vector(X + m * s.height, <char*> (dense + m * s.dim), REAL_BYTES, s.dim)
-    read_numbers(s, weights, arrays[1], s.rows)
-    read_numbers(s, fade, arrays[2], 1)
+    read_values(weights, arrays + 1, &s.at, s.rows, True, False)
+    fade[0] = read_scalar(arrays + 2, &s.at)
     clear_unused(s, X, s.height)
     clear_unused(s, weights, 1)
 
 
-cdef void write_samples(const Sheet* s, vec* X, vec* weights, vec* fade, void** arrays) noexcept nogil:
-    cdef Py_ssize_t m, length = s.rows * s.dim
+cdef void write_samples(const Linearisation* s, vec* X, vec* weights, vec* fade,
+                        const Operand* arrays) noexcept nogil:
+    cdef real* dense = as_reals(arrays, s.at.positions[0], s.staging)
+    cdef Py_ssize_t m
     clear_unused(s, X, s.height)
     clear_unused(s, weights, 1)
     if s.across:
-        write_numbers(s, X, arrays[0], length)
+        write_values(arrays, &s.at, 0, X, s.rows * s.dim)
     else:
         for m in range(s.rows):
-            memcpy(wide_output(s, arrays[0], length) + m * s.dim, X + m * s.height, s.dim * REAL_BYTES)
-        finish_output(s, arrays[0], length)
-    write_numbers(s, weights, arrays[1], s.rows)
-    write_numbers(s, fade, arrays[2], 1)
+            memcpy(dense + m * s.dim, X + m * s.height, s.dim * REAL_BYTES)
+        commit_reals(arrays, s.at.positions[0], dense, 0, s.rows * s.dim)
+    write_values(arrays + 1, &s.at, 0, weights, s.rows)
+    write_values(arrays + 2, &s.at, 0, fade, 1)
 
 
-cdef unsigned read_use(const Sheet* s, const char* use) noexcept nogil:
-    # Returns the lanes that use any row. Spare lanes repeat the last item.
+cdef unsigned read_use(Linearisation* s, const Operand* use) noexcept nogil:
+    # Returns the lanes that use any row.
     cdef unsigned active = 0
     cdef Py_ssize_t m
-    cdef int r
     for m in range(s.rows):
-        s.used[m] = 0
-        for r in range(LANES):
-            s.used[m] |= <unsigned> (use[s.group.item[r] * s.rows + m] != 0) << r
+        s.at.row = m
+        s.used[m] = lanes_used(use, &s.at)
         active |= s.used[m]
+    s.at.row = 0
     return active
 
 
-cdef unsigned nonzero_lanes(const Sheet* s, vec* triangle) noexcept nogil:
+cdef unsigned nonzero_lanes(const Linearisation* s, const Matrix* triangle) noexcept nogil:
     # Those of the items with any entry other than zero. The first entry usually settles it.
     cdef unsigned found = 0
     cdef Py_ssize_t i, j
     for j in range(s.dim):
         for i in range(j if s.across else j // LANES, s.height):
-            found |= ALL_LANES & ~bits_of(equal(column_in(s, triangle, j, s.across)[i], splat(0)))
+            found |= ALL_LANES & ~bits_of(equal(column_of(triangle, j)[i], splat(0)))
             if found == ALL_LANES or found and not s.across:
                 return ALL_LANES
     return found
 
 
-cdef unsigned keep_lanes(const Sheet* s, unsigned lanes) noexcept nogil:
+cdef unsigned keep_lanes(const Linearisation* s, unsigned lanes) noexcept nogil:
     # The others now use no row.
     cdef Py_ssize_t m
     for m in range(s.rows):

@@ -116,31 +116,6 @@ cdef inline bint in_use(const Operand* mask, Py_ssize_t position) noexcept nogil
     return mask.data == NULL or address(mask, position)[0] != 0
 
 
-cdef struct Matrix:
-    # Of scalars or of lanes. Element (i, k) lies at data + i·down + k·across − shrink·k(k+1)/2: a packed lower
-    # triangle shrinks, a rectangle does not. `dim` counts the rows.
-    char* data
-    Py_ssize_t dim
-    Py_ssize_t down
-    Py_ssize_t across
-    Py_ssize_t shrink
-    Py_ssize_t ahead  # loading a tile prefetches the one this many bytes on
-
-
-cdef inline char* element(const Matrix* f, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
-    return f.data + i * f.down + k * f.across - f.shrink * triangular(k)
-
-
-cdef inline num spread_element(const Matrix* f, const char* at) noexcept nogil:
-    # In every lane. A bank's imaginary parts lie half way to the next element, whether or not items are interleaved.
-    return splat_num(scalar_from(get(at), get(at + (f.down // 2 if f.shrink else REAL_BYTES)) if IS_COMPLEX else 0))
-
-
-cdef inline bint rows_first(const Matrix* f) noexcept nogil:
-    # Whether memory is better walked row after row than column after column.
-    return f.shrink == 0 and llabs(f.across) < llabs(f.down)
-
-
 cdef struct Stack:
     Matrix first
     bint interleaved
@@ -185,7 +160,9 @@ cdef inline void dense_stack(Stack* stack, void* data, Py_ssize_t count, Py_ssiz
 
 cdef inline void dense_operand(Operand* operand, void* data, Py_ssize_t rows, Py_ssize_t length,
                                Py_ssize_t entry_bytes) noexcept nogil:
-    # An array (count, rows, length) in C order.
+    # An array (count, rows, length) in C order, of floats or of bools.
+    operand.kind, operand.size, operand.parts = b"f" if entry_bytes > 1 else b"b", entry_bytes, 1
+    operand.swapped = False
     operand.data, operand.step, operand.row_step = <char*> data, entry_bytes, length * entry_bytes
     operand.axes.count, operand.axes.stride[0] = 1, rows * length * entry_bytes
 

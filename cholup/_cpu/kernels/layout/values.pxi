@@ -1,5 +1,9 @@
 # Operands of any dtype, read into lanes and written from them, so that none is ever cast whole.
 
+cdef enum:
+    STAGED_FLOATS = 64  # of each lane at a time, on the stack
+
+
 cdef struct Places:
     # Where the lanes' values lie in the operands.
     Py_ssize_t positions[LANES]  # in the batch
@@ -33,6 +37,83 @@ cdef double converted(const Operand* source, const char* at) noexcept nogil:
             else (<cnp.uint16_t*> value)[0] if size == 2 else (<cnp.uint8_t*> value)[0])
 
 
+cdef inline Py_ssize_t integer_at(const Operand* source, const char* at) noexcept nogil:
+    # Of an index, which has been checked to be in range.
+    cdef cnp.int64_t wide
+    cdef cnp.int32_t narrow
+    if source.size == 8 and not source.swapped:
+        return (<cnp.int64_t*> memcpy(&wide, at, 8))[0]
+    if source.size == 4 and source.kind == b"i" and not source.swapped:
+        return (<cnp.int32_t*> memcpy(&narrow, at, 4))[0]
+    return <Py_ssize_t> converted(source, at)
+
+
+cdef inline bint is_set(const Operand* mask, const char* at) noexcept nogil:
+    return at[0] != 0 if mask.size == 1 else converted(mask, at) != 0
+
+
+cdef inline void widen_floats(real* target, const char* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef float narrow
+    for i in range(count):
+        target[i] = (<float*> memcpy(&narrow, source + 4 * i, 4))[0]
+
+
+cdef inline void narrow_floats(char* target, const real* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        (<float*> target)[i] = <float> source[i]
+
+
+cdef inline real* as_reals(const Operand* operand, Py_ssize_t position, real* staging) noexcept nogil:
+    # Where to work on the contiguous floats from a position on: in place, or else in `staging`.
+    return <real*> address(operand, position) if operand.size == REAL_BYTES else staging
+
+
+cdef inline void stage_reals(const Operand* source, Py_ssize_t position, real* reals, Py_ssize_t first,
+                             Py_ssize_t count) noexcept nogil:
+    # Makes a range of what `as_reals` gave ready to be read.
+    if source.size != REAL_BYTES:
+        widen_floats(reals + first, address(source, position) + 4 * first, count)
+
+
+cdef inline void commit_reals(const Operand* target, Py_ssize_t position, const real* reals, Py_ssize_t first,
+                              Py_ssize_t count) noexcept nogil:
+    # Follows writing to such a range.
+    if target.size != REAL_BYTES:
+        narrow_floats(address(target, position) + 4 * first, reals + first, count)
+
+
+cdef void gather_floats(vec* x, char** rows, Py_ssize_t count) noexcept nogil:
+    # Contiguous float32 is widened row by row, so that whole vectors are converted and then transposed.
+    cdef real wide[LANES][STAGED_FLOATS]
+    cdef char* staged[LANES]
+    cdef Py_ssize_t size, first = 0
+    cdef int r
+    rows_from(staged, <char*> &wide[0][0], STAGED_FLOATS * REAL_BYTES)
+    while first < count:
+        size = min(count - first, <Py_ssize_t> STAGED_FLOATS)
+        for r in range(LANES):
+            widen_floats(&wide[r][0], rows[r] + 4 * first, size)
+        gather_vector(x + first, staged, size)
+        first += size
+
+
+cdef void scatter_floats(const vec* x, char** rows, Py_ssize_t count, unsigned lanes) noexcept nogil:
+    cdef real wide[LANES][STAGED_FLOATS]
+    cdef char* staged[LANES]
+    cdef Py_ssize_t size, first = 0
+    cdef int r
+    rows_from(staged, <char*> &wide[0][0], STAGED_FLOATS * REAL_BYTES)
+    while first < count:
+        size = min(count - first, <Py_ssize_t> STAGED_FLOATS)
+        scatter_vector(x + first, staged, size, lanes)
+        for r in range(LANES):
+            if lanes >> r & 1:
+                narrow_floats(rows[r] + 4 * first, &wide[r][0], size)
+        first += size
+
+
 cdef inline void locate(char** rows, const Operand* operand, const Places* at, Py_ssize_t skipped) noexcept nogil:
     cdef int r
     find_rows(rows, operand.data + at.row * operand.row_step + skipped, &operand.axes, at.positions)
@@ -59,6 +140,9 @@ cdef void read_values(vec* x, const Operand* source, const Places* at, Py_ssize_
             if not at.series and source.axes.stride[0] == count * SCALAR_BYTES:
                 prefetch_after_group(rows[0], count * SCALAR_BYTES)
             gather_line(Line(<char*> x, NUM_BYTES, 0), rows, 0, step, count)
+    elif native and source.size == 4 and step == 4 * parts and count * parts >= LANES:
+        gather_floats(x, rows, count * parts)
+        return
     elif native and source.size == 4:
         for i in range(count):
             for n in range(parts):
@@ -108,6 +192,9 @@ cdef void write_values(const Operand* target, const Places* at, Py_ssize_t first
     locate(rows, target, at, first * target.size)
     if target.kind == b"f" and target.size == REAL_BYTES:
         scatter_vector(x, rows, count, at.active & first_lanes(at.used))
+        return
+    if target.kind == b"f" and count >= LANES:
+        scatter_floats(x, rows, count, at.active & first_lanes(at.used))
         return
     for r in range(at.used):
         for i in range(count if at.active >> r & 1 else 0):

@@ -7,19 +7,21 @@ cdef struct UpdateJob:
     Operand fade  # the square root of the decay
     Operand mask
     signed char* status
-    # With an index: the samples in use, stably sorted by item, and their items. Otherwise NULL.
-    const Py_ssize_t* samples
-    const Py_ssize_t* items
+    Runs runs  # only its keys, which are NULL without an index
     Py_ssize_t count
+
+
+cdef inline bint shares_unit(const UpdateJob* job, Py_ssize_t position, Py_ssize_t unit) noexcept nogil:
+    return sorted_item(&job.runs, position) // unit == sorted_item(&job.runs, position - 1) // unit
 
 
 cdef void align_to_items(const UpdateJob* job, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t unit) noexcept nogil:
     # Gives all the samples of `unit` neighbouring items to the range that holds their first, so no two threads meet.
-    if job.items == NULL:
+    if job.runs.keys == NULL:
         return
-    while 0 < start[0] < stop[0] and job.items[start[0]] // unit == job.items[start[0] - 1] // unit:
+    while 0 < start[0] < stop[0] and shares_unit(job, start[0], unit):
         start[0] += 1
-    while start[0] < stop[0] < job.count and job.items[stop[0]] // unit == job.items[stop[0] - 1] // unit:
+    while start[0] < stop[0] < job.count and shares_unit(job, stop[0], unit):
         stop[0] += 1
 
 
@@ -58,8 +60,7 @@ cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
                 update_tiles_scratch(job), True)
 
 
-cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status, cnp.ndarray samples,
-                            cnp.ndarray items) except -1:
+cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status) except -1:
     cdef Batch batch
     read_batch(&batch, status, cnp.PyArray_NDIM(status))
     read_operand(&job.x, x, &batch)
@@ -67,23 +68,23 @@ cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray s
     read_operand(&job.fade, fade, &batch)
     read_operand(&job.mask, mask, &batch)
     job.status = <signed char*> cnp.PyArray_DATA(status)
-    job.samples, job.items, job.count = NULL, NULL, batch.size
-    if items is not None:
-        job.samples, job.items = <Py_ssize_t*> cnp.PyArray_DATA(samples), <Py_ssize_t*> cnp.PyArray_DATA(items)
-        job.count = cnp.PyArray_SIZE(items)
+    job.runs.keys, job.count = NULL, batch.size
     return 0
 
 
-cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, samples, items) except -1:
-    read_update(job, x, weight, fade, mask, status, samples, items)
+cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, index=None) except -1:
+    read_update(job, x, weight, fade, mask, status)
+    if index is not None:
+        keys = sort_by_item(&job.runs, index, &job.mask, job.stack.batch.size)
+        job.count = len(keys)
     return run_plan(plan_update(job), job, job.count)
 
 
-def update(factors, x, weight, fade, mask, status, samples, items):
+def update(factors, x, weight, fade, mask, status, index):
     """A ← fade²·A + weight·x xᴴ in place. `status` comes as zeros, one for each sample."""
     cdef UpdateJob job
     read_stack(&job.stack, factors)
-    run_update(&job, x, weight, fade, mask, status, samples, items)
+    run_update(&job, x, weight, fade, mask, status, index)
 
 
 def try_update(factors, storage, x, weight, decay, mask, lower, double sign):
@@ -99,5 +100,5 @@ def try_update(factors, storage, x, weight, decay, mask, lower, double sign):
     if weight is None:
         return None
     status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
-    run_update(&job, x, weight, sqrt(<double> decay), mask, status, None, None)
+    run_update(&job, x, weight, sqrt(<double> decay), mask, status)
     return status

@@ -5,7 +5,7 @@ cdef struct Pass:
     Group group
     Py_ssize_t* sample
     Py_ssize_t indexed_sample[LANES]
-    Turning* turning
+    RowUpdate* change
     unsigned changed
 
 
@@ -59,14 +59,14 @@ cdef bint next_indexed_pass(const UpdateJob* job, Cursor* cursor, Pass* p) noexc
     if not cursor.waiting:
         if cursor.position >= cursor.stop:
             return False
-        first = job.items[cursor.position]
+        first = sorted_item(&job.runs, cursor.position)
         while cursor.position < cursor.stop and used < cursor.width:
-            item = job.items[cursor.position]
+            item = sorted_item(&job.runs, cursor.position)
             if job.stack.interleaved and item // LANES != first // LANES:
                 break
             r = item % LANES if job.stack.interleaved else used
             cursor.next[r] = cursor.position
-            while cursor.position < cursor.stop and job.items[cursor.position] == item:
+            while cursor.position < cursor.stop and sorted_item(&job.runs, cursor.position) == item:
                 cursor.position += 1
             cursor.end[r] = cursor.position
             cursor.waiting |= 1 << r
@@ -81,7 +81,8 @@ cdef bint next_indexed_pass(const UpdateJob* job, Cursor* cursor, Pass* p) noexc
                 cursor.waiting ^= 1 << r
             if job.stack.interleaved:
                 used = r
-            p.group.item[used], p.indexed_sample[used] = job.items[source], job.samples[source]
+            p.group.item[used] = sorted_item(&job.runs, source)
+            p.indexed_sample[used] = sorted_sample(&job.runs, source)
             p.group.live |= 1 << used
             used += 1
     p.group.used = used
@@ -93,7 +94,7 @@ cdef bint next_indexed_pass(const UpdateJob* job, Cursor* cursor, Pass* p) noexc
 
 cdef int next_passes(const UpdateJob* job, Cursor* cursor, Pass* passes, int limit) noexcept nogil:
     cdef int count = 0
-    if job.items != NULL:
+    if job.runs.keys != NULL:
         passes.sample = passes.indexed_sample
         return next_indexed_pass(job, cursor, passes)
     while count < limit and next_masked_group(job, cursor, &passes[count].group):
@@ -106,17 +107,16 @@ cdef inline int groups_to_update(const UpdateJob* job) noexcept nogil:
     return <int> max(1, min(<Py_ssize_t> UPDATE_GROUPS, UPDATE_GROUPS_BYTES // group_bytes(job.stack.first.dim)))
 
 
-cdef unsigned remove_lanes(num* triangle, const num* x, num* p, Py_ssize_t dim, vec fade, unsigned lanes,
-                           Py_ssize_t ahead) noexcept nogil:
+cdef unsigned remove_lanes(Matrix f, const num* x, num* p, vec fade, unsigned lanes) noexcept nogil:
     # Returns the lanes that stay positive definite. That is known before anything is written.
     cdef Rotation rotation
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i, k, dim = f.dim
     cdef vec squares = splat(1), probe = splat(0), length
-    cdef num* column = triangle + triangular(dim) - dim
+    cdef num* column = <num*> f.data + triangular(dim) - dim
     cdef lanemask removing = mask_of(lanes)
     for k in range(dim):
         p[k] = zeros_outside(removing, divided(x[k], fade))
-    forward_lanes(triangle, p, dim, ahead)
+    forward_lanes(f, p)
     for k in range(dim):
         squares = subtract_square(p[k], squares)
     lanes &= bits_of(has_margin(squares, dim))
@@ -141,13 +141,13 @@ cdef inline void gather_samples(const UpdateJob* job, Pass* p) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim, stride = job.x.axes.stride[0]
     cdef char* first = job.x.data + p.sample[0] * stride
     # Without an index the samples ascend, but for repeats in idle lanes.
-    if job.items == NULL and job.x.axes.count == 1 and p.sample[LANES - 1] - p.sample[0] == LANES - 1:
+    if job.runs.keys == NULL and job.x.axes.count == 1 and p.sample[LANES - 1] - p.sample[0] == LANES - 1:
         rows_from(rows, first, stride)
         if stride == dim * SCALAR_BYTES:
             prefetch_after_group(first, stride)
     else:
         find_rows(rows, job.x.data, &job.x.axes, p.sample)
-    gather_line(Line(<char*> p.turning.x, NUM_BYTES, 0), rows, 0, job.x.step, dim)
+    gather_line(Line(<char*> p.change.x, NUM_BYTES, 0), rows, 0, job.x.step, dim)
 
 
 cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
@@ -157,27 +157,27 @@ cdef inline unsigned begin_pass(const UpdateJob* job, Pass* p) noexcept nogil:
     cdef vec amplitude, probe
     cdef unsigned live = p.group.live, removing = 0
     gather_samples(job, p)
-    probe = watch_all(watch(splat(0), weight), p.turning.x, dim)
+    probe = watch_all(watch(splat(0), weight), p.change.x, dim)
     if rarely(not bits_of(less(splat(0), weight + probe)) & live == live):  # a branch, so that no lane waits for this
         report(job.status, p.sample, live & alarmed(probe), NOT_FINITE)
         live &= ~alarmed(probe)
         removing = live & bits_of(less(weight, splat(0)))
-    p.turning.fade = gather_scalars(&job.fade, p.sample)
-    p.turning.adding, p.changed = mask_of(live & ~removing), live
+    p.change.fade = gather_scalars(&job.fade, p.sample)
+    p.change.adding, p.changed = mask_of(live & ~removing), live
     if live & bits_of(equal(weight, splat(1))) != ALL_LANES:
         amplitude = root(magnitude(weight))
         for i in range(dim):
-            p.turning.x[i] = zeros_outside(mask_of(live), scaled(p.turning.x[i], amplitude))
+            p.change.x[i] = zeros_outside(mask_of(live), scaled(p.change.x[i], amplitude))
     return removing
 
 
 cdef void remove_in_pass(const UpdateJob* job, Pass* p, unsigned removing, num* spare) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
-    cdef const Turning* t = p.turning
-    cdef unsigned failed = removing & ~remove_lanes(t.triangle, t.x, spare, dim, t.fade, removing, t.ahead)
+    cdef const RowUpdate* t = p.change
+    cdef unsigned failed = removing & ~remove_lanes(t.L, t.x, spare, t.fade, removing)
     if failed:
         report(job.status, p.sample, failed, NOT_POSITIVE_DEFINITE)
-        report(job.status, p.sample, failed & nonfinite_lanes(t.triangle, triangular(dim)), BAD_FACTOR)
+        report(job.status, p.sample, failed & nonfinite_lanes(<num*> t.L.data, triangular(dim)), BAD_FACTOR)
         p.changed &= ~failed
 
 
@@ -189,11 +189,11 @@ cdef inline void begin_cursor(const UpdateJob* job, Cursor* cursor, Py_ssize_t s
 
 cdef inline void open_stored(const Stack* stack, Pass* p, const Group* upcoming) noexcept nogil:
     # Rotating this pass prefetches the group that will take its place.
-    p.turning.triangle, p.turning.ahead = stored_triangle(stack, &p.group), 0
+    p.change.L = packed_triangle(stored_triangle(stack, &p.group), stack.first.dim, True)
     if group_bytes(stack.first.dim) > UPDATE_GROUPS_BYTES:
-        p.turning.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * NUM_BYTES)  # a pair of columns
+        p.change.L.ahead = max(<Py_ssize_t> LARGE_GROUP_AHEAD, 2 * stack.first.dim * NUM_BYTES)  # a pair of columns
     elif upcoming != NULL:
-        p.turning.ahead = <char*> stored_triangle(stack, upcoming) - <char*> p.turning.triangle
+        p.change.L.ahead = <char*> stored_triangle(stack, upcoming) - p.change.L.data
 
 
 cdef inline Py_ssize_t update_interleaved_scratch(const UpdateJob* job) noexcept nogil:
@@ -204,7 +204,7 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
     # Interleaved factors.
     cdef const UpdateJob* job = <UpdateJob*> context
     cdef Pass slots[2 * UPDATE_GROUPS]
-    cdef Turning groups[UPDATE_GROUPS]
+    cdef RowUpdate groups[UPDATE_GROUPS]
     cdef Pass* passes = slots
     cdef Pass* upcoming = slots + UPDATE_GROUPS
     cdef Py_ssize_t dim = job.stack.first.dim
@@ -218,7 +218,7 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
         upcoming_count = next_passes(job, &cursor, upcoming, limit)
         adding, always = 0, ALL_LANES
         for g in range(count):
-            passes[g].turning, groups[g].x = &groups[g], vectors + (g + 1) * dim
+            passes[g].change, groups[g].x = &groups[g], vectors + (g + 1) * dim
             open_stored(&job.stack, &passes[g], &upcoming[g].group if g < upcoming_count else NULL)
             removing = begin_pass(job, &passes[g])
             if removing:
@@ -236,14 +236,14 @@ cdef void update_interleaved(void* context, Py_ssize_t start, Py_ssize_t stop, c
             add_to_groups(groups, count, dim, False, False)
         for g in range(count if take_suspicion() else 0):
             report(job.status, passes[g].sample,
-                   passes[g].changed & nonfinite_lanes(groups[g].triangle, triangular(dim)), BAD_FACTOR)
+                   passes[g].changed & nonfinite_lanes(<num*> groups[g].L.data, triangular(dim)), BAD_FACTOR)
         passes, upcoming, count = upcoming, passes, upcoming_count
 
 
 cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept nogil:
     # The lanes that add no weight become copies of one that does.
     cdef lane_number source[LANES]
-    cdef unsigned adding = bits_of(p.turning.adding)
+    cdef unsigned adding = bits_of(p.change.adding)
     cdef int r, model = 0
     cdef Py_ssize_t i
     while not adding >> model & 1:
@@ -251,20 +251,36 @@ cdef inline void repeat_a_lane(Pass* p, char** origins, Py_ssize_t dim) noexcept
     for r in range(LANES):
         source[r] = r if adding >> r & 1 else model
         origins[r] = origins[source[r]]
-    p.turning.fade = permute(p.turning.fade, source)
+    p.change.fade = permute(p.change.fade, source)
     for i in range(dim):
-        p.turning.x[i] = permute_num(p.turning.x[i], source)
+        p.change.x[i] = permute_num(p.change.x[i], source)
+
+
+cdef struct GroupScratch:
+    num* x
+    num* spare  # a Rotation for each column
+    num* triangle
+
+
+cdef inline GroupScratch carve_for_groups(Py_ssize_t dim, char** free) noexcept nogil:
+    cdef GroupScratch parts
+    parts.x = <num*> carve(free, dim * NUM_BYTES)
+    parts.spare = <num*> carve(free, dim * sizeof(Rotation))
+    parts.triangle = <num*> carve(free, group_bytes(dim))
+    return parts
 
 
 cdef inline Py_ssize_t update_groups_scratch(const UpdateJob* job) noexcept nogil:
-    return job.stack.first.dim * (NUM_BYTES + sizeof(Rotation)) + group_bytes(job.stack.first.dim)
+    cdef char* end = NULL
+    carve_for_groups(job.stack.first.dim, &end)
+    return <Py_ssize_t> end
 
 
 cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     # Any other factors. Removing weight takes two sweeps, so it works on a transposed copy.
     cdef const UpdateJob* job = <UpdateJob*> context
     cdef const Stack* stack = &job.stack
-    cdef Turning turning
+    cdef RowUpdate change
     cdef Pass passes[2]
     cdef Pass* p = passes
     cdef Pass* upcoming = passes + 1
@@ -272,8 +288,9 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef char* upcoming_origins[LANES]
     cdef Py_ssize_t dim = stack.first.dim, stride = stack.axes.stride[0]
     cdef bint tiny = stack.axes.count == 1 and 0 < stride <= TINY_FACTOR_BYTES
-    cdef num* spare = <num*> scratch + dim
-    cdef num* triangle = spare + 4 * dim
+    cdef GroupScratch parts = carve_for_groups(dim, &scratch)
+    cdef num* spare = parts.spare
+    cdef num* triangle = parts.triangle
     cdef unsigned removing
     cdef bint follows
     cdef Prefetcher prefetcher
@@ -289,20 +306,21 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
         elif more:
             find_rows(upcoming_origins, stack.first.data, &stack.axes, upcoming.group.item)
             begin_prefetch(&prefetcher, whole, upcoming_origins, upcoming.group.used, transposes_in(dim))
-        p.turning, turning.x = &turning, <num*> scratch
+        p.change, change.x = &change, parts.x
         removing = begin_pass(job, p)
         if removing:
             # Only a single run of memory can be prefetched at a fixed distance.
             follows = prefetcher.pace and prefetcher.count == prefetcher.runs_left == 0
-            turning.triangle = open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
-            turning.ahead = prefetcher.at - <char*> triangle if follows else 0
+            open_group(stack, &p.group, &upcoming.group if follows else NULL, triangle)
+            change.L = packed_triangle(triangle, dim, True)
+            change.L.ahead = prefetcher.at - <char*> triangle if follows else 0
             remove_in_pass(job, p, removing, spare)
             close_group(stack, &p.group, triangle)
-        if bits_of(turning.adding):
+        if bits_of(change.adding):
             find_rows(origins, stack.first.data, &stack.axes, p.group.item)
-            if bits_of(turning.adding) != ALL_LANES:
+            if bits_of(change.adding) != ALL_LANES:
                 repeat_a_lane(p, origins, dim)
-            add_transposing(&stack.first, origins, p.group.used, turning.x, &turning.fade, <Rotation*> spare,
+            add_transposing(&stack.first, origins, p.group.used, change.x, &change.fade, <Rotation*> spare,
                             &prefetcher)
         if take_suspicion():
             open_group(stack, &p.group, NULL, triangle)

@@ -186,8 +186,8 @@ cdef int next_members(const UpdateJob* job, Py_ssize_t* position, Py_ssize_t sto
     cdef int count = 0, limit = members_at_once(job)
     while position[0] < stop and count < limit:
         item = sample = position[0]
-        if job.items != NULL:
-            item, sample = job.items[item], job.samples[item]
+        if job.runs.keys != NULL:
+            item, sample = sorted_item(&job.runs, item), sorted_sample(&job.runs, item)
         if item == previous:
             break
         if in_use(&job.mask, sample):

@@ -21,6 +21,9 @@ cdef struct Sweep:
     bint rescaled  # whether any `upright` so far is not 1
     bint definite
     bint suspicious
+    # For removals: the factor as it was, and the scratch of `kept_margin`.
+    Matrix backup
+    num* sides
     # The part that threads are sharing: these blocks' columns, and all the blocks below them.
     Py_ssize_t first_block
     Py_ssize_t stop_block
@@ -35,15 +38,21 @@ cdef inline Py_ssize_t sweep_pitch(const ManyJob* job) noexcept nogil:
     return UNROLL * ceil_div(min(job.rows, <Py_ssize_t> SWEEP_ROWS), UNROLL) + 1
 
 
-cdef inline Py_ssize_t sides_bytes(const ManyJob* job) noexcept nogil:
-    # The scratch of `kept_margin`, which comes first.
-    return job.stack.first.dim * SIDE_VECTORS * NUM_BYTES if job.may_remove else 0
+cdef inline void carve_sweep(const ManyJob* job, Sweep* sweep, char** free) noexcept nogil:
+    cdef Py_ssize_t dim = job.stack.first.dim
+    sweep.pitch = sweep_pitch(job)
+    sweep.sides = <num*> carve(free, job.may_remove * dim * SIDE_VECTORS * NUM_BYTES)
+    sweep.X = <num*> carve(free, blocks_in(dim) * sweep.pitch * NUM_BYTES)
+    sweep.upright = <num*> carve(free, blocks_in(dim) * NUM_BYTES)
+    sweep.columns = <StoredReflection*> carve(free, dim * sizeof(StoredReflection))
+    sweep.backup = packed_triangle(carve(free, job.may_remove * triangular(dim) * SCALAR_BYTES), dim, False)
 
 
 cdef inline Py_ssize_t many_tiles_scratch(const ManyJob* job) noexcept nogil:
-    cdef Py_ssize_t dim = job.stack.first.dim
-    return (blocks_in(dim) * (sweep_pitch(job) + 1) * NUM_BYTES + dim * <Py_ssize_t> sizeof(StoredReflection)
-            + (triangular(dim) * SCALAR_BYTES if job.may_remove else 0) + sides_bytes(job))
+    cdef char* end = NULL
+    cdef Sweep sweep
+    carve_sweep(job, &sweep, &end)
+    return <Py_ssize_t> end
 
 
 cdef inline Py_ssize_t next_cut(Py_ssize_t block, Py_ssize_t stop, Py_ssize_t width) noexcept nogil:
@@ -91,14 +100,14 @@ cdef void sweep_factor(Sweep* sweep, int threads) noexcept nogil:
             run_on_team(&work, sweep.stop_block, blocks)
 
 
-cdef struct Rows:
+cdef struct ItemSamples:
     # One item's samples.
     const char* X
     const char* weight
     const char* mask
 
 
-cdef inline bint row_used(const ManyJob* job, const Rows* rows, Py_ssize_t row) noexcept nogil:
+cdef inline bint row_used(const ManyJob* job, const ItemSamples* rows, Py_ssize_t row) noexcept nogil:
     return job.mask.data == NULL or rows.mask[row * job.mask.row_step] != 0
 
 
@@ -117,7 +126,7 @@ cdef inline bint load_sample(const ManyJob* job, const char* x, real weight, num
     return not broken and isfinite(weight)
 
 
-cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint removing) noexcept nogil:
+cdef bint fold_tiles(const ManyJob* job, const ItemSamples* rows, Sweep* sweep, bint removing) noexcept nogil:
     # Folds in the rows whose weight has the sign asked for; the first sweep applies the decay. Returns False, before
     # their sweep, at rows that are not finite.
     cdef Py_ssize_t block, m, row = 0
@@ -141,8 +150,9 @@ cdef bint fold_tiles(const ManyJob* job, const Rows* rows, Sweep* sweep, bint re
     return True
 
 
-cdef bint kept_margin(const ManyJob* job, const Rows* rows, const Sweep* sweep, num* sides) noexcept nogil:
+cdef bint kept_margin(const ManyJob* job, const ItemSamples* rows, const Sweep* sweep) noexcept nogil:
     # After the removals. It solves for their rows, a lane each.
+    cdef num* sides = sweep.sides
     cdef real weight, amplitude, trace = 1, least = least_margin(sweep.f.dim)
     cdef Py_ssize_t i, count, row = 0, dim = sweep.f.dim
     if sweep.growth * sweep.growth * least < 1:
@@ -165,19 +175,16 @@ cdef bint kept_margin(const ManyJob* job, const Rows* rows, const Sweep* sweep, 
 
 
 cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, char* scratch) noexcept nogil:
-    cdef Rows rows = Rows(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
+    cdef ItemSamples rows = ItemSamples(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
     cdef Py_ssize_t row, dim = job.stack.first.dim
     cdef bint removes = False
-    cdef Matrix backup
     cdef Sweep sweep
     cdef real weight
     sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
-    sweep.X, sweep.pitch = <num*> (scratch + sides_bytes(job)), sweep_pitch(job)
+    carve_sweep(job, &sweep, &scratch)
     sweep.definite, sweep.suspicious = True, False
     upcoming = upcoming if triangular(dim) * SCALAR_BYTES <= NEXT_FACTOR_BYTES else item
     sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
-    sweep.upright = sweep.X + blocks_in(dim) * sweep.pitch
-    sweep.columns = <StoredReflection*> (sweep.upright + blocks_in(dim))
     for row in range(job.rows):  # the first sweep checks its own rows in time
         weight = get(rows.weight + row * job.weight.row_step)
         if row_used(job, &rows, row) and (weight < 0 or row >= SWEEP_ROWS):
@@ -185,18 +192,17 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
             if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X, 0):
                 return NOT_FINITE
     if removes:  # whether that fails is known only at the last pivot of the last sweep
-        backup = Matrix(<char*> (sweep.columns + dim), dim, SCALAR_BYTES, dim * SCALAR_BYTES, SCALAR_BYTES, 0)
-        copy_factor(&sweep.f, &backup)
+        copy_factor(&sweep.f, &sweep.backup)
     if not fold_tiles(job, &rows, &sweep, False):
         return NOT_FINITE
     if removes:
         if not factor_is_finite(&sweep.f):
-            copy_factor(&backup, &sweep.f)
+            copy_factor(&sweep.backup, &sweep.f)
             return BAD_FACTOR
         sweep.growth = 1
         fold_tiles(job, &rows, &sweep, True)
-        if not (sweep.definite and kept_margin(job, &rows, &sweep, <num*> scratch)):
-            copy_factor(&backup, &sweep.f)
+        if not (sweep.definite and kept_margin(job, &rows, &sweep)):
+            copy_factor(&sweep.backup, &sweep.f)
             return NOT_POSITIVE_DEFINITE
     return BAD_FACTOR if (take_suspicion() or sweep.suspicious) and not factor_is_finite(&sweep.f) else OK
 

@@ -37,7 +37,7 @@ cdef cnp.ndarray change_the_rest(const ResizeJob* job, Py_ssize_t first, x, doub
     change.stack = job.target
     change.stack.first.data = element(&job.target.first, first, first)
     change.stack.first.dim -= first
-    run_update(&change, x, weight, 1.0, None, status, None, None)
+    run_update(&change, x, weight, 1.0, None, status)
     return status
 
 

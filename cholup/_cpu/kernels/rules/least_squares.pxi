@@ -75,7 +75,7 @@ cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, 
             status[item] = BAD_FACTOR
         outcome[item] = in_use(&use, item) and status[item] == OK  # from here on, `later` is the mask
     updating.stack = solving.stack
-    read_update(&updating, pre, 1.0, 1.0, later, first, None, None)
+    read_update(&updating, pre, 1.0, 1.0, later, first)
     cdef Plan plan = plan_update(&updating)
     run(plan.task, &updating, batch.size, plan.multiple, plan.nanoseconds, plan.scratch_bytes, True, batch.size)
     for item in range(batch.size):

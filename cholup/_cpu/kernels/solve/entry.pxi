@@ -11,6 +11,7 @@ cdef struct Sides:
 
 cdef struct SolveJob:
     Stack stack
+    const Py_ssize_t* chosen  # the stored item that each item of the batch stands for, or NULL for itself
     Sides b
     Sides out
     Sides status
@@ -39,8 +40,11 @@ cdef enum SolveKernel:
     WITHIN
 
 
-cdef SolveKernel solve_kernel(const Stack* stack, Py_ssize_t sides) noexcept nogil:
-    cdef Py_ssize_t items = stack.batch.size, dim = stack.first.dim
+cdef SolveKernel solve_kernel(const SolveJob* job) noexcept nogil:
+    cdef const Stack* stack = &job.stack
+    cdef Py_ssize_t items = stack.batch.size, dim = stack.first.dim, sides = job.sides
+    if job.chosen != NULL and stack.interleaved and lanes_filled(sides) >= lanes_filled(items):
+        return ACROSS_SIDES  # which reads the factors where they are
     if sides >= LANES and lanes_filled(sides) > SIDES_FILL_PERCENT / 100.0 * lanes_filled(items):
         return ACROSS_SIDES
     if stack.interleaved or (hides_pivots(items, dim, LARGEST_SOLVE_ACROSS)
@@ -53,10 +57,10 @@ cdef SolveKernel solve_kernel(const Stack* stack, Py_ssize_t sides) noexcept nog
 cdef SolvePlan plan_solve(const SolveJob* job) noexcept nogil:
     cdef Py_ssize_t dim = job.stack.first.dim
     cdef double time = 30 + dim * 10 + triangular(dim) * (job.forward + job.backward) * PARTS * 0.5
-    cdef SolveKernel kernel = solve_kernel(&job.stack, job.sides)
+    cdef SolveKernel kernel = solve_kernel(job)
     if kernel == ACROSS_ITEMS:
         return SolvePlan(solve_across_items, LANES, job.sides, time,
-                         groups_to_solve(&job.stack) * system_bytes(&job.stack))
+                         groups_to_solve(&job.stack) * system_bytes(job))
     if kernel == ACROSS_SIDES:
         return SolvePlan(solve_across_sides, 1, ceil_div(job.sides, SIDE_VECTORS * LANES), time * SIDE_VECTORS / 2,
                          dim * SIDE_VECTORS * NUM_BYTES)
@@ -71,7 +75,7 @@ cdef void read_sides(Sides* sides, cnp.ndarray array, const Batch* items, const 
 
 
 cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray status, bint forward,
-                   bint backward, bint multiplies=False) except -1:
+                   bint backward, bint multiplies=False, cnp.ndarray chosen=None) except -1:
     # The job has its stack.
     cdef Batch items, repeats
     cdef int axis, missing
@@ -88,23 +92,25 @@ cdef int run_solve(SolveJob* job, cnp.ndarray b, cnp.ndarray out, cnp.ndarray st
     read_sides(&job.status, status, &items, &repeats)
     job.forward, job.backward, job.squared = forward, backward, cnp.PyArray_NDIM(out) == items.ndim
     job.sides, job.multiplies = repeats.size // job.stack.batch.size, multiplies
+    job.chosen = <Py_ssize_t*> data_of(chosen)
     cdef SolvePlan plan = plan_solve(job)
     return run(plan.task, job, ceil_div(job.stack.batch.size, plan.items) * plan.positions, 1, plan.nanoseconds,
                plan.scratch_bytes)
 
 
-def solve(factors, b, out, status, bint forward, bint backward):
+def solve(factors, b, out, status, bint forward, bint backward, chosen):
     """Apply L⁻¹ and then L⁻ᴴ, each if asked, to the vectors b.
 
     `status` has the broadcast shape, and b as many batch axes. If `out` has no more axes, it gets |result|².
+    `chosen` is None, or that of a bank's `Packed`.
     """
     cdef SolveJob job
     read_stack(&job.stack, factors)
-    run_solve(&job, b, out, status, forward, backward)
+    run_solve(&job, b, out, status, forward, backward, False, chosen)
 
 
-def multiply(factors, z, out, status, bint adjoint):
+def multiply(factors, z, out, status, bint adjoint, chosen):
     """Apply L or Lᴴ to the vectors z, with the shapes of `solve`."""
     cdef SolveJob job
     read_stack(&job.stack, factors)
-    run_solve(&job, z, out, status, not adjoint, adjoint, True)
+    run_solve(&job, z, out, status, not adjoint, adjoint, True, chosen)

@@ -90,8 +90,35 @@ cdef inline int groups_to_solve(const Stack* stack) noexcept nogil:
     return <int> max(1, min(<Py_ssize_t> SOLVE_GROUPS, SOLVE_GROUPS_BYTES // group_bytes(stack.first.dim)))
 
 
-cdef inline Py_ssize_t system_bytes(const Stack* stack) noexcept nogil:
-    return stack.first.dim * NUM_BYTES + (0 if stack.interleaved else group_bytes(stack.first.dim))
+cdef inline num* carve_system(const SolveJob* job, num** x, char** free) noexcept nogil:
+    # A group's right-hand side. Returns the room for its triangle, unless that is stored as one.
+    cdef Py_ssize_t dim = job.stack.first.dim
+    x[0] = <num*> carve(free, dim * NUM_BYTES)
+    return <num*> carve(free, 0 if job.stack.interleaved and job.chosen == NULL else group_bytes(dim))
+
+
+cdef inline Py_ssize_t system_bytes(const SolveJob* job) noexcept nogil:
+    cdef char* end = NULL
+    cdef num* x
+    carve_system(job, &x, &end)
+    return <Py_ssize_t> end
+
+
+cdef inline Matrix factor_to_solve(const SolveJob* job, Py_ssize_t item) noexcept nogil:
+    return factor_of(&job.stack, item if job.chosen == NULL else job.chosen[item])
+
+
+cdef num* gather_chosen(const SolveJob* job, const Group* group, num* triangle) noexcept nogil:
+    cdef Py_ssize_t i, count = triangular(job.stack.first.dim) * PARTS
+    cdef char* rows[LANES]
+    cdef int r
+    for r in range(LANES):
+        rows[r] = factor_to_solve(job, group.item[r]).data
+    if not job.stack.interleaved:
+        gather_vector(<vec*> triangle, rows, count)
+    for i in range(count if job.stack.interleaved else 0):
+        (<vec*> triangle)[i] = gather_one(rows, i * VECTOR_BYTES)
+    return triangle
 
 
 cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -100,41 +127,43 @@ cdef void solve_across_items(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef const Stack* stack = &job.stack
     cdef Py_ssize_t dim = stack.first.dim
     cdef Py_ssize_t side, first_side, sides, first
-    cdef Matrix f = Matrix(NULL, dim, NUM_BYTES, dim * NUM_BYTES, NUM_BYTES, 0)
-    cdef System each[SOLVE_GROUPS]
-    cdef Systems systems
+    cdef Matrix triangles[SOLVE_GROUPS]
+    cdef num* vectors[SOLVE_GROUPS]
+    cdef num* room
+    cdef char* free
+    cdef Lookahead ahead
     cdef Verdict verdicts[SOLVE_GROUPS]
     cdef Slice slices[SOLVE_GROUPS]
     cdef int g, count, limit = groups_to_solve(stack)
     first, first_side = start // job.sides * LANES, start % job.sides
     while start < stop:
         sides = min(job.sides - first_side, stop - start)
-        count = 1
+        count, free = 1, scratch
         while count < limit and sides == job.sides and start + (count + 1) * sides <= stop:
             count += 1
         for g in range(count):
-            slices[g].over_items, each[g].x = True, <num*> (scratch + g * system_bytes(stack))
+            slices[g].over_items, room = True, carve_system(job, &vectors[g], &free)
             consecutive_group(&slices[g].group, first + g * LANES, stack.batch.size)
-            each[g].triangle = open_group(stack, &slices[g].group, NULL, each[g].x + dim)
-            f.data = <char*> each[g].triangle
-            verdicts[g] = judge_pivots(job, &f, True, NULL)
+            triangles[g] = packed_triangle(open_group(stack, &slices[g].group, NULL, room) if job.chosen == NULL
+                                           else gather_chosen(job, &slices[g].group, room), dim, True)
+            verdicts[g] = judge_pivots(job, &triangles[g], True, NULL)
         for side in range(first_side, first_side + sides):
             for g in range(count):
                 slices[g].fixed = side
-                verdicts[g].not_finite = read_slice(job, &slices[g], each[g].x, 1)
-            systems = Systems(&each[0], count, dim, dim, <char*> each[0].triangle, 0)
-            if stack.interleaved and side == first_side:
-                systems.upcoming += count * stack.axes.stride[0]
-                systems.pace = NUM_BYTES >> (job.forward and job.backward)
+                verdicts[g].not_finite = read_slice(job, &slices[g], vectors[g], 1)
+            ahead = Lookahead(triangles[0].data, 0)
+            if stack.interleaved and job.chosen == NULL and side == first_side:
+                ahead.upcoming += count * stack.axes.stride[0]
+                ahead.pace = NUM_BYTES >> (job.forward and job.backward)
             if job.multiplies:
-                multiply_systems(systems, job.backward)
+                multiply_groups(triangles, vectors, count, ahead, job.backward)
             else:
                 if job.forward:
-                    forward_systems(&systems)
+                    ahead = forward_groups(triangles, vectors, count, ahead)
                 if job.backward:
-                    backward_systems(systems)
+                    backward_groups(triangles, vectors, count, ahead)
             for g in range(count):
-                write_slice(job, &slices[g], each[g].x, 1, verdicts[g])
+                write_slice(job, &slices[g], vectors[g], 1, verdicts[g])
         start, first, first_side = start + count * sides, first + count * LANES, 0
 
 
@@ -150,7 +179,7 @@ cdef void solve_across_sides(void* context, Py_ssize_t start, Py_ssize_t stop, c
     cdef int v, width
     for position in range(start, stop):
         item, first = position // per_item, position % per_item * SIDE_VECTORS * LANES
-        f, width = factor_of(&job.stack, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> SIDE_VECTORS)
+        f, width = factor_to_solve(job, item), <int> min(ceil_div(job.sides - first, LANES), <Py_ssize_t> SIDE_VECTORS)
         if position == start or first == 0:
             verdict = judge_pivots(job, &f, False, x)
         for v in range(width):
@@ -184,8 +213,8 @@ cdef void solve_within(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef int status
     for position in range(start, stop):
         item, side = position // job.sides, position % job.sides
-        f, out = factor_of(&job.stack, item), entry_of(&job.out, item, side)
-        look_ahead(&f, factor_of(&job.stack, min(item + 1, job.stack.batch.size - 1)).data)
+        f, out = factor_to_solve(job, item), entry_of(&job.out, item, side)
+        look_ahead(&f, factor_to_solve(job, min(item + 1, job.stack.batch.size - 1)).data)
         if position == start or side == 0:
             pivots = judge_pivots(job, &f, False, x)
         load_vector(x, entry_of(&job.b, item, side), job.b.step, dim)
