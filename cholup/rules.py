@@ -14,12 +14,13 @@ mask, out, return_status
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from . import _names
 from ._core.arrays import Array
+from ._core.returns import returns_array
 from ._factors.bank import CholeskyBank
 from ._rules.apply import apply_rule
 from ._rules.definitions import BCM, OJA, PES, VOJA
@@ -46,24 +47,7 @@ __all__ = [
 ]
 
 
-@overload
-def bcm(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def bcm(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def bcm(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def bcm(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -89,24 +73,7 @@ def bcm(
     return apply_rule(BCM, weights, pre, post, theta, rates, groups, mask, out, return_status)
 
 
-@overload
-def bcm_delta(
-    pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def bcm_delta(
-    pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def bcm_delta(
-    pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def bcm_delta(
     pre: ArrayLike,
     post: ArrayLike,
@@ -124,24 +91,7 @@ def bcm_delta(
     return apply_rule(BCM, None, pre, post, theta, rates, groups, mask, out, return_status, adds=False)
 
 
-@overload
-def oja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def oja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def oja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def oja(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -167,24 +117,7 @@ def oja(
     return apply_rule(OJA, weights, pre, post, None, rates, groups, mask, out, return_status, beta=beta)
 
 
-@overload
-def oja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def oja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def oja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def oja_delta(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -203,24 +136,7 @@ def oja_delta(
     return apply_rule(OJA, weights, pre, post, None, rates, groups, mask, out, return_status, beta=beta, adds=False)
 
 
-@overload
-def voja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def voja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def voja(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def voja(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -249,24 +165,7 @@ def voja(
     return apply_rule(VOJA, weights, pre, post, scale, rates, groups, mask, out, return_status)
 
 
-@overload
-def voja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def voja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def voja_delta(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def voja_delta(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -286,24 +185,7 @@ def voja_delta(
     return apply_rule(VOJA, weights, pre, post, scale, rates, groups, mask, out, return_status, adds=False)
 
 
-@overload
-def pes(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def pes(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def pes(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def pes(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -332,24 +214,7 @@ def pes(
     return apply_rule(PES, weights, pre, error, None, rates, groups, mask, out, return_status, encoders=encoders)
 
 
-@overload
-def pes_delta(
-    pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ..., encoders: ArrayLike | None = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def pes_delta(
-    pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ..., encoders: ArrayLike | None = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def pes_delta(
-    pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ..., encoders: ArrayLike | None = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def pes_delta(
     pre: ArrayLike,
     error: ArrayLike,
@@ -369,21 +234,7 @@ def pes_delta(
     )
 
 
-@overload
-def rls(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, factor: CholeskyBank, *, mask: ArrayLike | None = ...,
-    out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def rls(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, factor: CholeskyBank, *, mask: ArrayLike | None = ...,
-    out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def rls(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, factor: CholeskyBank, *, mask: ArrayLike | None = ...,
-    out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def rls(
     weights: ArrayLike,
     pre: ArrayLike,

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Literal, Self, overload
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,6 +21,7 @@ from .._checks.labels import check_row_order
 from .._checks.samples import check_chosen, check_items, check_rows, check_samples
 from .._core.arrays import FLOAT32, FLOAT64, Array, Shape, conjugated, gram, namespace, real_dtype, transposed
 from .._core.packed import Packed
+from .._core.returns import returns_array, returns_nothing
 from .._core.status import Status, conclude
 from .._core.summaries import Layout
 from .._cpu.launcher import try_update
@@ -160,21 +161,7 @@ class CholeskyBank(Holder):
             status = self._launcher.update(self._packed, samples if sign > 0 else samples.negated())
             return conclude(None, status, return_status, "item" if index is None else "sample")
 
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def update(
         self,
         x: ArrayLike,
@@ -188,21 +175,7 @@ class CholeskyBank(Holder):
         """``A ← decay·A + weight·x xᵀ``, as `cholup.update`. Returns the status if asked, else None."""
         return self._rank_one(x, weight, decay, mask, index, return_status, 1)
 
-    @overload
-    def downdate(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def downdate(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def downdate(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def downdate(
         self,
         x: ArrayLike,
@@ -215,36 +188,7 @@ class CholeskyBank(Holder):
         """``A ← A − weight·x xᵀ``, as `cholup.downdate`. Returns the status if asked, else None."""
         return self._rank_one(x, weight, 1.0, mask, index, return_status, -1)
 
-    @overload
-    def update_many(
-        self,
-        X: ArrayLike,
-        *,
-        weight: ArrayLike = ...,
-        decay: ArrayLike = ...,
-        mask: ArrayLike | None = ...,
-        return_status: Literal[False] = ...,
-    ) -> None: ...
-    @overload
-    def update_many(
-        self,
-        X: ArrayLike,
-        *,
-        weight: ArrayLike = ...,
-        decay: ArrayLike = ...,
-        mask: ArrayLike | None = ...,
-        return_status: Literal[True],
-    ) -> Array: ...
-    @overload
-    def update_many(
-        self,
-        X: ArrayLike,
-        *,
-        weight: ArrayLike = ...,
-        decay: ArrayLike = ...,
-        mask: ArrayLike | None = ...,
-        return_status: bool,
-    ) -> Array | None: ...
+    @returns_nothing
     def update_many(
         self,
         X: ArrayLike,
@@ -287,35 +231,13 @@ class CholeskyBank(Holder):
             items = check_items(index, self.batch, namespace(self._packed.data))
         return dataclasses.replace(self._packed, batch=items.shape, chosen=items)
 
-    @overload
-    def solve_vec(
-        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[False] = ...
-    ) -> Array: ...
-    @overload
-    def solve_vec(
-        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[True]
-    ) -> tuple[Array, Array]: ...
-    @overload
-    def solve_vec(
-        self, b: ArrayLike, *, index: ArrayLike | None = ..., return_status: bool
-    ) -> Array | tuple[Array, Array]: ...
+    @returns_array
     def solve_vec(self, b: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
         """Return ``A⁻¹ b``, as `cholup.solve_vec`. With `index`, the batch is the items that it names."""
         with self._lock:
             return substitute(self._chosen(index, "b", b), "b", b, return_status, backward=True)
 
-    @overload
-    def whiten(
-        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...
-    ) -> Array: ...
-    @overload
-    def whiten(
-        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: Literal[True]
-    ) -> tuple[Array, Array]: ...
-    @overload
-    def whiten(
-        self, x: ArrayLike, *, adjoint: bool = ..., index: ArrayLike | None = ..., return_status: bool
-    ) -> Array | tuple[Array, Array]: ...
+    @returns_array
     def whiten(
         self, x: ArrayLike, *, adjoint: bool = False, index: ArrayLike | None = None, return_status: bool = False
     ) -> Any:
@@ -325,18 +247,7 @@ class CholeskyBank(Holder):
             chosen = self._chosen(index, "x", x)
             return substitute(chosen, "x", x, return_status, forward=not adjoint, backward=adjoint)
 
-    @overload
-    def inv_quad(
-        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[False] = ...
-    ) -> Array: ...
-    @overload
-    def inv_quad(
-        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: Literal[True]
-    ) -> tuple[Array, Array]: ...
-    @overload
-    def inv_quad(
-        self, x: ArrayLike, *, index: ArrayLike | None = ..., return_status: bool
-    ) -> Array | tuple[Array, Array]: ...
+    @returns_array
     def inv_quad(self, x: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
         """Return ``xᵀ A⁻¹ x``, as `cholup.inv_quad`."""
         with self._lock:

@@ -1,6 +1,6 @@
 """Adding a variable to a factored matrix, and removing one."""
 
-from typing import Any, Literal, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from .._checks.arguments import check_flag, check_integer, fits
 from .._checks.conversion import as_floats
 from .._checks.output import zeros_like_factors
 from .._core.arrays import Array, conjugated, namespace, on_gpu, transposed
+from .._core.returns import returns_array
 from .._core.status import any_failed, conclude
 from .._devices import launcher_for, together
 from .triangle import check_lower_factors
@@ -31,18 +32,7 @@ def _conclude(result: Array, status: Array, lower: bool, return_status: bool | N
     return conclude(result, status, return_status)
 
 
-@overload
-def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...
-) -> Array: ...
-@overload
-def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
-) -> tuple[Array, Array]: ...
-@overload
-def insert(
-    L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = ..., return_status: bool
-) -> Array | tuple[Array, Array]: ...
+@returns_array
 def insert(
     L: ArrayLike, position: int, column: ArrayLike, *, lower: bool | None = None, return_status: bool = False
 ) -> Any:

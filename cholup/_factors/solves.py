@@ -1,6 +1,6 @@
 """Using a factor: solves, products, quadratic forms and determinants."""
 
-from typing import Any, Literal, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._checks.arguments import check_factors, check_flag, check_vectors
 from .._core.arrays import Array, conjugated, namespace
 from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
+from .._core.returns import returns_array
 from .._core.status import Status, conclude
 from .._devices import launcher_for, together
 from .triangle import check_lower_factors
@@ -62,18 +63,7 @@ def log_determinants(factors: Factors) -> Array:
     return total
 
 
-@overload
-def solve_vec(
-    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...
-) -> Array: ...
-@overload
-def solve_vec(
-    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
-) -> tuple[Array, Array]: ...
-@overload
-def solve_vec(
-    L: ArrayLike, b: ArrayLike, *, lower: bool | None = ..., return_status: bool
-) -> Array | tuple[Array, Array]: ...
+@returns_array
 def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool | None = None, return_status: bool = False) -> Any:
     """Return ``A⁻¹ b``, where ``A = L Lᵀ``.
 
@@ -103,18 +93,7 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool | None = None, return_s
     return substitute(factors, "b", b, return_status, backward=True, lower=lower)
 
 
-@overload
-def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: Literal[False] = ...
-) -> Array: ...
-@overload
-def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: Literal[True]
-) -> tuple[Array, Array]: ...
-@overload
-def whiten(
-    L: ArrayLike, x: ArrayLike, *, adjoint: bool = ..., lower: bool | None = ..., return_status: bool
-) -> Array | tuple[Array, Array]: ...
+@returns_array
 def whiten(
     L: ArrayLike, x: ArrayLike, *, adjoint: bool = False, lower: bool | None = None, return_status: bool = False
 ) -> Any:
@@ -133,16 +112,7 @@ def whiten(
     return substitute(factors, "x", x, return_status, forward=not adjoint, backward=adjoint, lower=lower)
 
 
-@overload
-def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: Literal[False] = ...) -> Array: ...
-@overload
-def inv_quad(
-    L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: Literal[True]
-) -> tuple[Array, Array]: ...
-@overload
-def inv_quad(
-    L: ArrayLike, x: ArrayLike, *, lower: bool | None = ..., return_status: bool
-) -> Array | tuple[Array, Array]: ...
+@returns_array
 def inv_quad(L: ArrayLike, x: ArrayLike, *, lower: bool | None = None, return_status: bool = False) -> Any:
     """Return ``xᵀ A⁻¹ x``, shape (...), where ``A = L Lᵀ``. The arguments are those of `solve_vec`.
 

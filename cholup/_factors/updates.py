@@ -1,7 +1,7 @@
 """Updates of factors held in plain arrays."""
 
 from collections.abc import Callable
-from typing import Any, Literal, overload
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -9,6 +9,7 @@ from .._checks.arguments import check_factors, check_flag
 from .._checks.output import Inputs, all_detached, check_out, detached, is_same_view, zeros_like_factors
 from .._checks.samples import check_rows, check_samples
 from .._core.arrays import Array, conjugated, transposed
+from .._core.returns import returns_array
 from .._core.status import conclude
 from .._cpu.launcher import try_update
 from .._devices import launcher_for, together
@@ -67,22 +68,7 @@ def _rank_one(
         )
 
 
-@overload
-def update(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def update(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def update(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def update(
     L: ArrayLike,
     x: ArrayLike,
@@ -143,22 +129,7 @@ def update(
     return _rank_one(L, x, weight, decay, mask, index, lower, out, return_status, 1)
 
 
-@overload
-def downdate(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def downdate(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def downdate(
-    L: ArrayLike, x: ArrayLike, *, weight: ArrayLike = ..., mask: ArrayLike | None = ...,
-    index: ArrayLike | None = ..., lower: bool | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def downdate(
     L: ArrayLike,
     x: ArrayLike,
@@ -185,22 +156,7 @@ def downdate(
     return _rank_one(L, x, weight, 1.0, mask, index, lower, out, return_status, -1)
 
 
-@overload
-def update_many(
-    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def update_many(
-    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def update_many(
-    L: ArrayLike, X: ArrayLike, *, weight: ArrayLike = ..., decay: ArrayLike = ..., mask: ArrayLike | None = ...,
-    lower: bool | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def update_many(
     L: ArrayLike,
     X: ArrayLike,

@@ -1,13 +1,14 @@
 """A Gaussian for each item of a batch."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks.arguments import check_flag, check_number
 from .._core.arrays import FLOAT64, Array, Shape, to_host
+from .._core.returns import returns_array, returns_nothing, returns_records
 from .._core.status import any_failed, conclude
 from .._core.summaries import Flaw
 from .base import Model, unwrapped
@@ -60,21 +61,7 @@ class StreamingCovariance(Model):
         shared = dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype)
         super().__init__(dict(shared, weighting=weighting), device)
 
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def update(
         self,
         x: ArrayLike,
@@ -99,21 +86,7 @@ class StreamingCovariance(Model):
         """
         return self._update(x, None, weight, forgetting, mask, index, return_status)
 
-    @overload
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def update_many(
-        self, X: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def update_many(
         self,
         X: ArrayLike,
@@ -129,24 +102,7 @@ class StreamingCovariance(Model):
         """
         return self._update_many(X, return_status, y=None, weight=weight, forgetting=forgetting, mask=mask)
 
-    @overload
-    def scan(
-        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
-        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: Literal[False] = ...,
-    ) -> dict[str, Array]: ...  # fmt: skip
-    @overload
-    def scan(
-        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
-        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: Literal[True],
-    ) -> tuple[dict[str, Array], Array]: ...  # fmt: skip
-    @overload
-    def scan(
-        self, X: ArrayLike, *, record: str | Sequence[str], min_samples: int = ..., weight: ArrayLike = ...,
-        forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ..., index: ArrayLike | None = ...,
-        return_status: bool,
-    ) -> dict[str, Array] | tuple[dict[str, Array], Array]: ...  # fmt: skip
+    @returns_records
     def scan(
         self,
         X: ArrayLike,
@@ -229,18 +185,7 @@ class StreamingCovariance(Model):
                 return unwrapped(result)
             return conclude(unwrapped(result), status, False, singular=self._why_singular(index, ddof))
 
-    @overload
-    def mahalanobis(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def mahalanobis(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> tuple[Array, Array]: ...  # fmt: skip
-    @overload
-    def mahalanobis(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | tuple[Array, Array]: ...  # fmt: skip
+    @returns_array
     def mahalanobis(
         self, x: ArrayLike, *, ddof: float = 1, index: ArrayLike | None = None, return_status: bool = False
     ) -> Any:
@@ -251,18 +196,7 @@ class StreamingCovariance(Model):
         """
         return self._distance("mahalanobis", x, ddof, index, return_status)
 
-    @overload
-    def logpdf(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def logpdf(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> tuple[Array, Array]: ...  # fmt: skip
-    @overload
-    def logpdf(
-        self, x: ArrayLike, *, ddof: float = ..., index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | tuple[Array, Array]: ...  # fmt: skip
+    @returns_array
     def logpdf(
         self, x: ArrayLike, *, ddof: float = 1, index: ArrayLike | None = None, return_status: bool = False
     ) -> Any:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._checks.arguments import check_flag, check_number, check_per_item, check_room, check_size
 from .._checks.conversion import as_floats
 from .._core.arrays import FLOAT64, Array, Shape, cast, to_host
+from .._core.returns import returns_nothing, returns_records
 from .._core.summaries import Design
 from .._saving.state import Settings
 from .base import Model, unwrapped
@@ -125,21 +126,7 @@ class RecursiveLeastSquares(Model):
         """The tolerance for `rank`; None for automatic."""
         return self._settings["rcond"]  # type: ignore[no-any-return]
 
-    @overload
-    def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def update(
-        self, x: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., index: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def update(
         self,
         x: ArrayLike,
@@ -166,21 +153,7 @@ class RecursiveLeastSquares(Model):
         """
         return self._update(x, y, weight, forgetting, mask, index, return_status)
 
-    @overload
-    def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> None: ...  # fmt: skip
-    @overload
-    def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> Array: ...  # fmt: skip
-    @overload
-    def update_many(
-        self, X: ArrayLike, y: ArrayLike, *, weight: ArrayLike = ..., forgetting: ArrayLike | None = ...,
-        mask: ArrayLike | None = ..., return_status: bool,
-    ) -> Array | None: ...  # fmt: skip
+    @returns_nothing
     def update_many(
         self,
         X: ArrayLike,
@@ -197,24 +170,7 @@ class RecursiveLeastSquares(Model):
         """
         return self._update_many(X, return_status, y=y, weight=weight, forgetting=forgetting, mask=mask)
 
-    @overload
-    def scan(
-        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
-        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[False] = ...,
-    ) -> dict[str, Array]: ...  # fmt: skip
-    @overload
-    def scan(
-        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
-        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: Literal[True],
-    ) -> tuple[dict[str, Array], Array]: ...  # fmt: skip
-    @overload
-    def scan(
-        self, X: ArrayLike, y: ArrayLike, *, record: str | Sequence[str], min_samples: int = ...,
-        weight: ArrayLike = ..., forgetting: ArrayLike | None = ..., mask: ArrayLike | None = ...,
-        index: ArrayLike | None = ..., return_status: bool,
-    ) -> dict[str, Array] | tuple[dict[str, Array], Array]: ...  # fmt: skip
+    @returns_records
     def scan(
         self,
         X: ArrayLike,

@@ -1,33 +1,17 @@
 """The public calls that take many steps of a rule. `cholup.rules` exports them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from .._core.arrays import Array
+from .._core.returns import returns_array, returns_three_arrays, returns_two_arrays
 from .definitions import BCM, OJA, PES, VOJA
 from .series import apply_in_loop, apply_recorded
 
 
-@overload
-def bcm_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def bcm_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def bcm_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def bcm_many(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -63,24 +47,7 @@ def bcm_many(
     return apply_recorded(BCM, weights, pre, post, theta, rates, groups, mask, out, return_status)
 
 
-@overload
-def oja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def oja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def oja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ...,
-    dt: float = ..., groups: Sequence[int] | None = ..., mask: ArrayLike | None = ..., out: Array | None = ...,
-    return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def oja_many(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -99,24 +66,7 @@ def oja_many(
     return apply_recorded(OJA, weights, pre, post, None, rates, groups, mask, out, return_status, beta=beta)
 
 
-@overload
-def voja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def voja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def voja_many(
-    weights: ArrayLike, pre: ArrayLike, post: ArrayLike, scale: ArrayLike, *, learning_rate: ArrayLike = ...,
-    learning_signal: ArrayLike = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def voja_many(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -136,24 +86,7 @@ def voja_many(
     return apply_recorded(VOJA, weights, pre, post, scale, rates, groups, mask, out, return_status)
 
 
-@overload
-def pes_many(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> Array: ...  # fmt: skip
-@overload
-def pes_many(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def pes_many(
-    weights: ArrayLike, pre: ArrayLike, error: ArrayLike, *, learning_rate: ArrayLike = ...,
-    encoders: ArrayLike | None = ..., dt: float = ..., groups: Sequence[int] | None = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> Array | tuple[Array, Array]: ...  # fmt: skip
+@returns_array
 def pes_many(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -172,21 +105,7 @@ def pes_many(
     return apply_recorded(PES, weights, pre, error, None, rates, groups, mask, out, return_status, encoders=encoders)
 
 
-@overload
-def oja_scan(
-    weights: ArrayLike, pre: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def oja_scan(
-    weights: ArrayLike, pre: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array, Array]: ...  # fmt: skip
-@overload
-def oja_scan(
-    weights: ArrayLike, pre: ArrayLike, *, learning_rate: ArrayLike = ..., beta: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> tuple[Array, Array] | tuple[Array, Array, Array]: ...  # fmt: skip
+@returns_two_arrays
 def oja_scan(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -227,21 +146,7 @@ def oja_scan(
     return apply_in_loop(OJA, weights, pre, None, rates, mask, out, return_status, beta)
 
 
-@overload
-def bcm_scan(
-    weights: ArrayLike, pre: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., tau: ArrayLike = ...,
-    dt: float = ..., mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> tuple[Array, Array, Array]: ...  # fmt: skip
-@overload
-def bcm_scan(
-    weights: ArrayLike, pre: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., tau: ArrayLike = ...,
-    dt: float = ..., mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array, Array, Array]: ...  # fmt: skip
-@overload
-def bcm_scan(
-    weights: ArrayLike, pre: ArrayLike, theta: ArrayLike, *, learning_rate: ArrayLike = ..., tau: ArrayLike = ...,
-    dt: float = ..., mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> tuple[Array, Array, Array] | tuple[Array, Array, Array, Array]: ...  # fmt: skip
+@returns_three_arrays
 def bcm_scan(
     weights: ArrayLike,
     pre: ArrayLike,
@@ -263,21 +168,7 @@ def bcm_scan(
     return apply_in_loop(BCM, weights, pre, theta, rates, mask, out, return_status, tau)
 
 
-@overload
-def pes_scan(
-    weights: ArrayLike, pre: ArrayLike, target: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[False] = ...,
-) -> tuple[Array, Array]: ...  # fmt: skip
-@overload
-def pes_scan(
-    weights: ArrayLike, pre: ArrayLike, target: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: Literal[True],
-) -> tuple[Array, Array, Array]: ...  # fmt: skip
-@overload
-def pes_scan(
-    weights: ArrayLike, pre: ArrayLike, target: ArrayLike, *, learning_rate: ArrayLike = ..., dt: float = ...,
-    mask: ArrayLike | None = ..., out: Array | None = ..., return_status: bool,
-) -> tuple[Array, Array] | tuple[Array, Array, Array]: ...  # fmt: skip
+@returns_two_arrays
 def pes_scan(
     weights: ArrayLike,
     pre: ArrayLike,
