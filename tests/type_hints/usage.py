@@ -35,6 +35,7 @@ def functions(L: Array, x: Array, flag: bool) -> None:
     assert_type(cholup.insert(L, 0, x, return_status=flag), Array | Pair)
     assert_type(cholup.update([[3.0]], [4.0], weight=-1, mask=True, out=L, return_status=False), Array)
     cholup.update(L, x, return_status="yes")  # type: ignore[call-overload]
+    cholup.update(L, x, wieght=2)  # type: ignore[call-overload]
 
 
 def banks(bank: cholup.CholeskyBank, x: Array, flag: bool) -> None:
@@ -57,6 +58,7 @@ def banks(bank: cholup.CholeskyBank, x: Array, flag: bool) -> None:
     assert_type(bank.inv_quad(x, return_status=True), Pair)
     assert_type(bank.inv_quad(x, return_status=flag), Array | Pair)
     assert_type(bank.copy(), cholup.CholeskyBank)
+    bank.update(x, x)  # type: ignore[call-overload]
 
 
 def models(gaussian: cholup.StreamingCovariance, line: cholup.RecursiveLeastSquares, x: Array, flag: bool) -> None:

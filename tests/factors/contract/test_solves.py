@@ -185,3 +185,14 @@ def test_refusals(hold):
             held.query(name, np.ones(3), return_status=1)
     with pytest.raises(TypeError, match="adjoint"):
         held.query("whiten", np.ones(3), adjoint="T")
+
+
+@pytest.mark.parametrize(("batch", "dim"), [(3, 5), (70, 6), (3, 40)])
+@pytest.mark.parametrize(("sides", "count"), [((), 45), ((2,), 45), ((40,), 3), ((), 1)])
+def test_queries_by_index_meet_the_factors_that_it_names(backend, any_dtype, rng, batch, dim, sides, count):
+    L = builders.problem(rng, batch, dim, any_dtype)[0]
+    index, x = rng.integers(batch, size=count), builders.vectors(rng, (*sides, count), dim, any_dtype)
+    bank, chosen = cholup.CholeskyBank.from_factors(backend.array(L)), np.tril(L)[index].astype(complex)
+    for name, expected in [("color", chosen @ x[..., None]), ("whiten", np.linalg.solve(chosen, x[..., None]))]:
+        result = backend.host(getattr(bank, name)(backend.array(x), index=backend.array(index)))
+        assert np.abs(result - expected[..., 0]).max() < 100 * np.finfo(any_dtype).eps * np.abs(expected).max()
