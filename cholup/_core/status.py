@@ -25,6 +25,8 @@ class Status(enum.IntEnum):
     """On a GPU or in JAX only: an array holds a value that the host would refuse. The item is unchanged."""
     BAD_FACTOR = 5
     """The factor already held NaN or infinity, or the true result overflows. The item is undefined."""
+    NOT_SYMMETRIC = 6
+    """A matrix's two triangles differ by more than rounding."""
 
 
 _CAUSES = {
@@ -35,6 +37,7 @@ _CAUSES = {
     ),
     Status.INVALID_ARGUMENT: "a device array holds an invalid argument",
     Status.BAD_FACTOR: "the result overflows, or the factor or weights held NaN or infinity",
+    Status.NOT_SYMMETRIC: "the matrix is not symmetric (or Hermitian): if that is only noise, pass (A + A.mT) / 2",
 }
 
 

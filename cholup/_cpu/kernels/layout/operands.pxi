@@ -11,6 +11,7 @@ cdef enum:
     NOT_FINITE = 2
     SINGULAR = 3
     BAD_FACTOR = 5
+    NOT_SYMMETRIC = 6
 
 
 cdef struct Axes:
