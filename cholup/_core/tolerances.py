@@ -12,8 +12,8 @@ class Tolerances(NamedTuple):
 
     walk: float = 4 * _EPS
     """Times √n + √dim: the arithmetic's errors, which add up like a random walk."""
-    drift: float = _EPS / 64
-    """Times n, under forgetting, where a steady input repeats the same error."""
+    drift: float = _EPS / 8
+    """Times n: a steady input or a dummy repeats the same error. Without forgetting, that reaches n·eps / 21."""
     single: float = 2 * _EPS32
     """Times √dim: the rounding of float32 samples."""
     single_noise: float = _EPS32 / 16

@@ -54,7 +54,7 @@ cdef inline Precision precision_of(const Design* d, const real* record) noexcept
     cdef vec steps = larger(field(d, record, ROUNDINGS), splat(1)), walk = root(steps)
     cdef vec inherited = field(d, record, INHERITED)
     cdef Precision p
-    p.own = multiply_add(steps, splat(t.drift * d.forgets), (walk + splat(sqrt(d.dim))) * splat(t.walk))
+    p.own = multiply_add(steps, splat(t.drift), (walk + splat(sqrt(d.dim))) * splat(t.walk))
     p.cutoff, p.noise = p.own + inherited, p.own + smaller(inherited, splat(FLT_EPSILON))
     if d.single:
         p.cutoff, p.noise = p.cutoff + splat(t.single * sqrt(d.dim)), p.noise + splat(t.single_noise) / walk
