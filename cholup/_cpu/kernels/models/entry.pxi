@@ -23,8 +23,10 @@ cdef double reading_time(const Design* d, unsigned wanted) noexcept:
 
 
 cdef inline double deficient_time(const ModelJob* job) noexcept:
-    # The most that a solve can add, which values decide.
-    return job.solves * PARTS * PARTS * <double> job.store.design.most_nulls ** 3
+    # The most that a solve can add, which values decide. An `rcond` can drop directions that are close together, and
+    # those take many iterations each.
+    cdef const Design* d = &job.store.design
+    return job.solves * PARTS * PARTS * <double> d.most_nulls ** 3 * (5 if d.rcond >= 0 else 1)
 
 
 cdef int cohorts_at_once(const Design* d, Py_ssize_t items) noexcept:
