@@ -65,15 +65,18 @@ class HostSummaries(HostRecords):
         """Each axis runs over the items, or over the vectors of one. The kernel takes the latter as one, and last."""
         shape = (1,) * (x.ndim - 1 - len(shape)) + shape
         shared = [axis for axis, size in enumerate(shape) if size == 1]
-        sizes, front = [x.shape[axis] for axis in shared], range(len(shared))
-        kept, vectors = tuple(size for size in shape if size != 1), math.prod(sizes)
-        x = np.moveaxis(x, shared, front)
-        x = np.moveaxis(x.reshape(vectors, *x.shape[len(shared) :]), 0, -2)
-        layout = self.readings[dtype]
-        found = {name: np.empty((vectors, *kept, *layout[name][0]), layout[name][1]) for name in names}
-        outputs = {name: np.moveaxis(array, 0, len(kept)) for name, array in found.items()}
+        others = [axis for axis, size in enumerate(shape) if size != 1]
+        sizes, kept = [x.shape[axis] for axis in shared], tuple([shape[axis] for axis in others])
+        layout, vectors, count = self.readings[dtype], math.prod(sizes), len(others)
+        x = x.transpose(*others, *shared, -1)
+        x = x.reshape(*x.shape[:count], vectors, x.shape[-1])
+        places = sorted(range(len(shape)), key=(shared + others).__getitem__)
+        found, outputs = {}, {}
+        for name in names:
+            own, kind = layout[name]
+            array = np.empty((vectors, *kept, *own), kind)
+            outputs[name] = array.transpose(*range(1, count + 1), 0, *range(count + 1, array.ndim))
+            array = array.reshape((*sizes, *kept, *own))
+            found[name] = array.transpose((*places, *range(len(shape), array.ndim)))
         self.engine.read(kept, items, x, vectors, outputs, ddof)
-        return {
-            name: np.asarray(np.moveaxis(array.reshape((*sizes, *array.shape[1:])), front, shared), order="C")
-            for name, array in found.items()
-        }
+        return {name: np.asarray(array, order="C") for name, array in found.items()}
