@@ -15,7 +15,8 @@ class FactorKernels(Common, Protocol):
     def copy(self, source: Factors, target: Factors) -> None: ...
     def update(
         self,
-        factors: Factors,
+        source: Factors,
+        target: Factors,
         x: Array,
         weight: Scalars,
         fade: Scalars,

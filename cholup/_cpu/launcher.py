@@ -41,7 +41,7 @@ def copy(source: Factors, target: Factors) -> None:
 def update(factors: Factors, samples: Samples) -> Array:
     status = np.zeros(samples.shape, np.int8)
     x, weight, fade, mask, _, items = samples
-    _kernels(factors).update(factors, x, weight, fade, mask, status, items)
+    _kernels(factors).update(factors, factors, x, weight, fade, mask, status, items)
     return status
 
 

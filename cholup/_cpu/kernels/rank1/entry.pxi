@@ -2,6 +2,7 @@
 
 cdef struct UpdateJob:
     Stack stack
+    const Stack* source  # the old factors, if `stack` is an array apart from them that holds nothing yet; or NULL
     Operand x
     Operand weight
     Operand fade  # the square root of the decay
@@ -47,7 +48,7 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
             or (stack.first.down != REAL_BYTES and fills_lanes(items, dim, transposed)))
 
 
-cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
+cdef inline Plan plan_in_place(const UpdateJob* job) noexcept nogil:
     cdef const Stack* stack = &job.stack
     if stack.interleaved:
         return Plan(update_interleaved, LANES * groups_to_update(job), rank_one_time(stack, True),
@@ -60,6 +61,19 @@ cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
                 update_tiles_scratch(job), True)
 
 
+cdef void copy_and_update(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef const UpdateJob* job = <UpdateJob*> context
+    renew_items(job.source, &job.stack, start, stop)
+    plan_in_place(job).task(context, start, stop, scratch)
+
+
+cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
+    cdef Plan plan = plan_in_place(job)
+    if job.source != NULL:
+        plan.task = copy_and_update
+    return plan
+
+
 cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status) except -1:
     cdef Batch batch
     read_batch(&batch, status, cnp.PyArray_NDIM(status))
@@ -68,37 +82,31 @@ cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray s
     read_operand(&job.fade, fade, &batch)
     read_operand(&job.mask, mask, &batch)
     job.status = <signed char*> cnp.PyArray_DATA(status)
-    job.runs.keys, job.count = NULL, batch.size
+    job.source, job.runs.keys, job.count = NULL, NULL, batch.size
     return 0
 
 
-cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, index=None) except -1:
+cdef int run_update(UpdateJob* job, x, weight, fade, mask, status, index=None,
+                    const Stack* source=NULL) except -1:
+    # The job has its stack.
     read_update(job, x, weight, fade, mask, status)
-    if index is not None:
+    if index is None:
+        job.source = source
+    else:
+        if source != NULL:
+            renew(source, &job.stack)
         keys = sort_by_item(&job.runs, index, &job.mask, job.stack.batch.size)
         job.count = len(keys)
     return run_plan(plan_update(job), job, job.count)
 
 
-def update(factors, x, weight, fade, mask, status, index):
-    """A ← fade²·A + weight·x xᴴ in place. `status` comes as zeros, one for each sample."""
-    cdef UpdateJob job
-    read_stack(&job.stack, factors)
-    run_update(&job, x, weight, fade, mask, status, index)
+def update(source, target, x, weight, fade, mask, status, index):
+    """target ← fade²·source + weight·x xᴴ, as factors. `status` comes as zeros, one for each sample.
 
-
-def try_update(factors, storage, x, weight, decay, mask, lower, double sign):
-    """Update in place and return the status, or return None having done nothing.
-
-    `storage` is the array that holds the factors: the caller's own, or a bank's data. `sign` multiplies the weight.
+    `target` is the same view as `source`, or an array of its shape that overlaps no argument and is written whole.
     """
     cdef UpdateJob job
-    if not (recognise(&job.stack, factors, storage, x, 1, decay, lower)
-            and (mask is None or is_plain_input(mask, cnp.NPY_BOOL, &job.stack.batch, 0, storage))):
-        return None
-    weight = plain_weights(weight, &job.stack.batch, 0, storage, sign)
-    if weight is None:
-        return None
-    status = cnp.PyArray_ZEROS(job.stack.batch.ndim, job.stack.batch.shape, cnp.NPY_INT8, 0)
-    run_update(&job, x, weight, sqrt(<double> decay), mask, status)
-    return status
+    cdef Stack old
+    read_stack(&job.stack, target)
+    read_stack(&old, source)
+    run_update(&job, x, weight, fade, mask, status, index, NULL if old.first.data == job.stack.first.data else &old)

@@ -30,7 +30,7 @@ cdef bint update_buffers(const XlaCall* call, Extent n) noexcept nogil:
     many.status, many.rows = <signed char*> memset(call.outputs.each[1].data, OK, n.items), n.rows
     if n.rows == 1:
         one.stack, one.x, one.weight, one.fade, one.mask = many.stack, many.X, many.weight, many.fade, many.mask
-        one.status, one.runs.keys, one.count = many.status, NULL, n.items
+        one.source, one.status, one.runs.keys, one.count = NULL, many.status, NULL, n.items
         return run_without_python(plan_update(&one), &one, n.items)
     for i in range(n.items * n.rows):
         removes |= (<real*> many.weight.data)[i] < 0
