@@ -50,7 +50,7 @@ cdef int launch(Task task, ModelJob* job, Py_ssize_t count, double time, double 
     cdef Py_ssize_t scratch_bytes = (job.together if job.wanted else 1) * open_workspace(job, &w, NULL)
     if interruptible and count * worst > LONGEST_UNHEARD:
         most = multiple * max(1, <Py_ssize_t> (LONGEST_UNHEARD / (worst * multiple)))
-        most *= max_threads() if threaded else 1
+        most *= max_threads() if threaded and most * time >= WORTH_THREADS else 1  # or one thread would get it all
     job.first_position = 0
     while job.first_position < count:
         if job.first_position:
