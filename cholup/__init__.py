@@ -4,6 +4,7 @@ from . import _names, rules
 from ._config import __version__, show_config
 from ._core.status import FactorError, Status
 from ._factors.bank import CholeskyBank
+from ._factors.factoring import cholesky
 from ._factors.holder import concatenate
 from ._factors.online_op import cholesky_update
 from ._factors.resize import delete, insert
@@ -20,6 +21,7 @@ __all__ = [
     "Status",
     "StreamingCovariance",
     "__version__",
+    "cholesky",
     "cholesky_update",
     "color",
     "concatenate",

@@ -2,6 +2,7 @@ py.install_sources(
   '__init__.py',
   '_features.pyi',
   'blocks.py',
+  'factoring.py',
   'gradients.pyi',
   'kernels.pyi',
   'launcher.py',

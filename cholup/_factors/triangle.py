@@ -23,7 +23,7 @@ def _few_on_host(factors: Array) -> Array:
 
 def _describe(mistakes: int, has_flag: bool) -> str:
     if mistakes & _MATRIX_ITSELF and not mistakes & _UPPER_FACTOR:
-        cause = "the symmetric matrix itself, not its factor: pass np.linalg.cholesky(L)"
+        cause = "the symmetric matrix itself, not its factor: pass cholup.cholesky(L)"
     else:
         source = "scipy.linalg.cholesky" if mistakes & _UPPER_FACTOR else "scipy.linalg.cho_factor"
         fix = "lower=False" if has_flag else "np.triu(L).conj().mT"

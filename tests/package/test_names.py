@@ -12,6 +12,7 @@ def test_public_names():
     """A name cannot be taken back, so adding one is a decision that this list records."""
     names = {"CholeskyBank", "FactorError", "Status", "cholesky_update", "downdate", "rules", "show_config", "update"}
     names |= {
+        "cholesky",
         "color",
         "concatenate",
         "delete",

@@ -1,6 +1,6 @@
 """The CPU kernels. This module is compiled once for each instruction set and dtype.
 
-    rank1/  rankk/  solve/  resize/  copy/  models/  rules/  gradients/  xla/
+    rank1/  rankk/  solve/  resize/  cholesky/  copy/  models/  rules/  gradients/  xla/
                 the families: each has a job, entry points and loops
     algebra/    rotations, reflections, substitution and pivots, on vectors
     layout/     where the numbers lie, and how they get into vectors: by lanes or by tiles
@@ -20,6 +20,7 @@ include "rank1/entry.pxi"
 include "rankk/entry.pxi"
 include "solve/entry.pxi"
 include "resize/entry.pxi"
+include "cholesky/entry.pxi"
 include "rules/entry.pxi"
 include "xla/entry.pxi"
 include "plain/entry.pxi"

@@ -76,6 +76,12 @@ cdef enum:
     SIDE_VECTORS = 3 - IS_COMPLEX  # vectors of right-hand sides at a time, as registers allow
     SOLVED_ROWS = SUMS_PER_VECTOR - SUMS_PER_VECTOR // 2 * IS_COMPLEX  # entries of each at a time, likewise
 
+# Factoring.
+cdef enum:
+    LARGEST_FACTORED_ACROSS = 160  # dim of a full group, against LAPACK, and against scratch
+    FACTORED_COLUMNS = 4 // PARTS  # of a panel, as registers allow
+    FACTORED_ROWS = 2 + 2 * WIDEST * (1 - IS_COMPLEX)  # of it at a time, likewise; it divides FACTORED_COLUMNS
+
 # Models.
 cdef enum:
     STAGED_ROWS = 4  # rows, or groups, rotated side by side, against the wait for a square root
