@@ -34,7 +34,7 @@ class Solution:
         self.count, self.n_samples = numbers["count"] * numbers["pending"], numbers["n_samples"]
         self.rank, steps = xp.full(records.size, design.dim), xp.maximum(numbers["roundings"], 1.0)
         self._own = TOLERANCES.walk * (steps**0.5 + design.dim**0.5)
-        self._own += TOLERANCES.drift * (design.forgetting < 1) * steps
+        self._own += TOLERANCES.drift * steps
         self._ridge = xp.asarray(design.ridges())
         self._adds_ridge = bool(design.ridges().any()) and not design.ridged
         self._fading = xp.ones(records.size) if self._adds_ridge else xp.sqrt(numbers["pending"])

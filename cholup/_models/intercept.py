@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.arrays import FLOAT64, Array
 from .._core.summaries import Design
+from .._core.tolerances import TOLERANCES
 from .._devices import summaries_on
 from .covariance import StreamingCovariance
 
@@ -35,7 +36,8 @@ def fit_with_intercept(gaussian: StreamingCovariance, dim: int, ridge: float) ->
         return np.zeros((targets, dim)), np.zeros(targets)
     # The rule allows for the arithmetic's errors, which grow with the rows but never met the offsets. A shift changes
     # no coefficient, so the offsets shrink until that allowance is a few roundings of a sample.
-    growth = max(record["roundings"][0], 1.0) ** 0.5 + (dim + 1) ** 0.5
+    steps = max(record["roundings"][0], 1.0)
+    growth = steps**0.5 + (dim + 1) ** 0.5 + steps * TOLERANCES.drift / TOLERANCES.walk
     centred, offsets = record["triangles"][0], mean[:dim] * (2 * count**0.5 / growth)
     # The rank rule ignores units, but the shortest fit does not: it neglects the coefficient of so large a constant.
     constant = min(float(max(centred.max(), -centred.min(), abs(offsets).max(), 1e-100)) * 2.0**100, 1e305)
