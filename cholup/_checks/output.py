@@ -78,6 +78,14 @@ def all_detached(inputs: Inputs, target: Array) -> Inputs:
     return type(inputs)(*(detached(value, target) for value in inputs))
 
 
+def empty_like_matrices(matrices: Array) -> Array:
+    """New memory for matrices, each contiguous and in the same memory order as those given."""
+    if abs(matrices.strides[-2]) < abs(matrices.strides[-1]):
+        return transposed(namespace(matrices).empty(transposed(matrices).shape, matrices.dtype))
+    empty: Array = namespace(matrices).empty(matrices.shape, matrices.dtype)
+    return empty
+
+
 def zeros_like_factors(factors: Array, dim: int | None = None) -> Array:
     """New factors, each contiguous and in the same memory order as those given."""
     dim = factors.shape[-1] if dim is None else dim

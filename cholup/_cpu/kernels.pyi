@@ -1,8 +1,9 @@
 # The interface of every _<isa>_<dtype> extension module, compiled from kernels/kernels.pyx or kernels/complex.pyx.
-from typing import Protocol
+from typing import Any, Protocol
 
-from .._core.arrays import Array, Scalars
+from .._core.arrays import Array, Scalars, Shape
 from .._core.packed import Factors
+from .._core.summaries import Design
 
 class Common(Protocol):
     def limit_threads(self, by_default: int, always: int) -> None: ...
@@ -39,6 +40,7 @@ class FactorKernels(Common, Protocol):
         mask: Array | None,
         status: Array,
         may_remove: bool,
+        source: Array | None = None,
     ) -> None: ...
     def solve(
         self, factors: Factors, b: Array, out: Array, status: Array, forward: bool, backward: bool, chosen: Array | None
@@ -48,20 +50,18 @@ class FactorKernels(Common, Protocol):
     ) -> None: ...
     def delete(self, factors: Array, result: Array, position: int) -> Array: ...
     def insert(self, factors: Array, result: Array, position: int, column: Array) -> Array: ...
-    def try_update(
+    def plain_update(
         self,
-        factors: object,
-        storage: object,
+        factors: Factors,
+        out: object,
         x: object,
         weight: object,
         decay: object,
         mask: object,
         lower: object,
         sign: float,
-    ) -> Array | None: ...
-    def try_update_many(
-        self, factors: object, storage: object, X: object, weight: object, decay: object, mask: object, lower: object
-    ) -> Array | None: ...
+        many: bool,
+    ) -> tuple[Any, Array] | None: ...
 
 class Kernels(FactorKernels, Protocol):
     def learn_rule(
@@ -95,12 +95,39 @@ class Kernels(FactorKernels, Protocol):
         status: Array,
     ) -> None: ...
     def learn_least_squares(
-        self, factors: Factors, weights: Array, pre: Array, error: Array | None, mask: Array | None, learn: object
+        self,
+        factors: Factors,
+        weights: Array,
+        target: Array,
+        pre: Array,
+        error: Array | None,
+        mask: Array | None,
+        learn: object,
     ) -> Array: ...
-    def try_least_squares(
-        self, factors: Factors, weights: object, pre: object, error: object, learn: object
-    ) -> Array | None: ...
-    def try_rule(
-        self, form: int, weights: object, pre: object, post: object, other: object, rate: float, beta: float
-    ) -> Array | None: ...
+    def plain_rule(
+        self,
+        rule: object,
+        weights: object,
+        out: object,
+        pre: object,
+        post: object,
+        other: object,
+        rates: dict[str, Any],
+        beta: object,
+        mask: object,
+    ) -> tuple[Array, Array] | None: ...
+    def plain_least_squares(
+        self, factors: Factors, weights: object, out: object, pre: object, error: object, mask: object, learn: object
+    ) -> tuple[Array, Array] | None: ...
+    def plain_feed(
+        self,
+        design: Design,
+        batch: Shape,
+        x: object,
+        y: object,
+        weight: object,
+        forgetting: object,
+        mask: object,
+        index: object,
+    ) -> tuple[Any, ...] | None: ...
     def xla_handler(self, nan_if_failed: bool) -> object: ...

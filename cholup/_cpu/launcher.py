@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.arrays import COMPLEX64, COMPLEX128, Array, real_dtype
-from .._core.jobs import Form, Rows, Samples, Step
+from .._core.arrays import COMPLEX64, COMPLEX128, FLOAT64, Array, Shape, real_dtype
+from .._core.jobs import Rows, Samples, Step
 from .._core.packed import Factors, Packed, chosen_items, interleaved
+from .._core.summaries import Design
 from . import loader
 
 if TYPE_CHECKING:
-    from .kernels import FactorKernels
+    from .kernels import FactorKernels, Kernels
 
 
 def _kernels(*stacks: Factors) -> FactorKernels:
@@ -38,20 +39,21 @@ def copy(source: Factors, target: Factors) -> None:
     _kernels(source, target).copy(source, target)
 
 
-def update(factors: Factors, samples: Samples) -> Array:
+def update(factors: Factors, samples: Samples, source: Array | None = None) -> Array:
+    """In place, or from a `source` that is apart from `factors`, which are then written whole."""
     status = np.zeros(samples.shape, np.int8)
     x, weight, fade, mask, _, items = samples
-    _kernels(factors).update(factors, factors, x, weight, fade, mask, status, items)
+    _kernels(factors).update(factors if source is None else source, factors, x, weight, fade, mask, status, items)
     return status
 
 
-def update_many(factors: Factors, rows: Rows) -> Array:
+def update_many(factors: Factors, rows: Rows, source: Array | None = None) -> Array:
     X, weight, fade, mask, batch = rows
     if X.shape[-2] == 1:  # a rotation is cheaper than a reflection
-        return update(factors, rows.only_row())
+        return update(factors, rows.only_row(), source)
     status = np.zeros(batch, np.int8)
     lowest = weight if isinstance(weight, float) else np.fmin.reduce(weight, axis=None, initial=0)
-    _kernels(factors).update_many(factors, X, weight, fade, mask, status, bool(lowest < 0))
+    _kernels(factors).update_many(factors, X, weight, fade, mask, status, bool(lowest < 0), source)
     return status
 
 
@@ -110,41 +112,46 @@ def learn_series(series: Step, weights: Array, outputs: Array | None) -> Array:
     return status
 
 
-def learn_least_squares(bank: Packed, weights: Array, step: Step) -> Array:
-    learn = loader.active.kernels[weights.dtype].learn_rule
-    return bank.kernels.learn_least_squares(bank, weights, step.pre, step.post, step.mask, learn)  # type: ignore[no-any-return]
+def learn_least_squares(bank: Packed, weights: Array, step: Step, target: Array | None = None) -> Array:
+    learn, target = loader.active.kernels[weights.dtype].learn_rule, weights if target is None else target
+    return bank.kernels.learn_least_squares(bank, weights, target, step.pre, step.post, step.mask, learn)  # type: ignore[no-any-return]
 
 
-def try_update(
-    factors: Any,
-    x: object,
-    weight: object,
-    decay: object,
-    mask: object,
-    lower: object,
-    sign: int = 1,
-    many: bool = False,
-) -> Array | None:
-    """The short path for ordinary arguments, in place: the status, or None if they need the checks."""
+# The short path, which takes arguments as the caller gave them. Each call returns None if they need the checks.
+
+
+def plain_update(
+    factors: Any, out: Any, x: Any, weight: Any, decay: Any, mask: Any, lower: Any, sign: int = 1, many: bool = False
+) -> tuple[Any, Array] | None:
+    """The result and the status. A bank's `Packed` is its own `out`."""
     kernels: FactorKernels | None
-    if type(factors) is Packed:
-        kernels, storage = factors.kernels, factors.data
-    elif type(factors) is np.ndarray:
-        kernels, storage = loader.active.kernels.get(factors.dtype), factors
+    if type(factors) is np.ndarray:
+        kernels = loader.active.kernels.get(factors.dtype)
         if kernels is None and factors.dtype in (COMPLEX64, COMPLEX128):
             kernels = loader.active.kernels_for(factors.dtype)
     else:
-        return None
+        kernels = factors.kernels if type(factors) is Packed else None
+    return None if kernels is None else kernels.plain_update(factors, out, x, weight, decay, mask, lower, sign, many)
+
+
+def plain_rule(
+    rule: Any, weights: Any, out: Any, pre: Any, post: Any, other: Any, rates: dict[str, Any], beta: Any, mask: Any
+) -> tuple[Array, Array] | None:
+    kernels = loader.active.kernels.get(weights.dtype) if type(weights) is np.ndarray else None
+    return None if kernels is None else kernels.plain_rule(rule, weights, out, pre, post, other, rates, beta, mask)
+
+
+def plain_least_squares(
+    bank: Packed, weights: Any, out: Any, pre: Any, error: Any, mask: Any
+) -> tuple[Array, Array] | None:
+    kernels: Kernels | None = bank.kernels
     if kernels is None:
         return None
-    if many:
-        return kernels.try_update_many(factors, storage, x, weight, decay, mask, lower)
-    return kernels.try_update(factors, storage, x, weight, decay, mask, lower, sign)
+    return kernels.plain_least_squares(bank, weights, out, pre, error, mask, kernels.learn_rule)
 
 
-def try_rule(
-    form: Form, weights: Array, pre: object, post: object, other: object, rate: float, beta: float
-) -> Array | None:
-    """The same for a learning rule."""
-    kernels = loader.active.kernels.get(weights.dtype)
-    return None if kernels is None else kernels.try_rule(form, weights, pre, post, other, rate, beta)
+def plain_feed(
+    design: Design, batch: Shape, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any
+) -> tuple[Any, ...] | None:
+    """The fields of a model's `Feed`."""
+    return loader.active.kernels[FLOAT64].plain_feed(design, batch, x, y, weight, forgetting, mask, index)

@@ -1,7 +1,6 @@
 """Factors that live across calls, in the layout that the kernels like best."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ from .._core.packed import Packed
 from .._core.returns import returns_array, returns_nothing
 from .._core.status import Status, conclude
 from .._core.summaries import Layout
-from .._cpu.launcher import try_update
+from .._cpu.launcher import plain_update
 from .._devices import device_name, launcher_for, launcher_named, together
 from .._saving.state import Settings
 from .holder import Holder
@@ -90,7 +89,8 @@ class CholeskyBank(Holder):
     def _judge_pivots(self, given: bool) -> None:
         """A tiny pivot is rounding if samples alone made it. One that `init` or the user put there is meant."""
         rounding = 0.0 if given or self._init else _ROUNDING[real_dtype(self.dtype)]
-        self._packed = dataclasses.replace(self._packed, rounding=rounding)
+        old = self._packed
+        self._packed = Packed(old.data, old.dim, old.batch, old.dtype, old.kernels, rounding)
 
     @classmethod
     def from_factors(cls, L: ArrayLike, *, lower: bool | None = None) -> Self:
@@ -145,13 +145,11 @@ class CholeskyBank(Holder):
 
     def _rank_one(self, x: Any, weight: Any, decay: Any, mask: Any, index: Any, return_status: Any, sign: int) -> Any:
         return_status = check_flag("return_status", return_status)
-        packed, status = self._packed, None
         with self._lock:
-            if index is None:
-                status = try_update(packed, x, weight, decay, mask, True, sign)
-            if status is None:
-                return self._checked_rank_one(x, weight, decay, mask, index, return_status, sign)
-        return conclude(None, status, return_status)
+            packed = self._packed
+            if index is None and (done := plain_update(packed, packed, x, weight, decay, mask, True, sign)):
+                return conclude(None, done[1], return_status)
+            return self._checked_rank_one(x, weight, decay, mask, index, return_status, sign)
 
     def _checked_rank_one(
         self, x: Any, weight: Any, decay: Any, mask: Any, index: Any, return_status: bool, sign: int
@@ -201,9 +199,8 @@ class CholeskyBank(Holder):
         """``A ← decay·A + Σⱼ weightⱼ·Xⱼ Xⱼᵀ``, as `cholup.update_many`. Returns the status if asked, else None."""
         return_status = check_flag("return_status", return_status)
         with self._lock:
-            status = try_update(self._packed, X, weight, decay, mask, True, many=True)
-        if status is not None:
-            return conclude(None, status, return_status)
+            if done := plain_update(self._packed, self._packed, X, weight, decay, mask, True, 1, True):
+                return conclude(None, done[1], return_status)
         with self._working(X=X, weight=weight, decay=decay, mask=mask):
             rows = check_rows(self.batch, self.dim, self.dtype, X, weight, decay, mask)
             return conclude(None, self._launcher.update_many(self._packed, rows), return_status)
@@ -229,7 +226,8 @@ class CholeskyBank(Holder):
         check_row_order(name, vectors, {"index": index})
         with self._working(index=index):
             items = check_items(index, self.batch, namespace(self._packed.data))
-        return dataclasses.replace(self._packed, batch=items.shape, chosen=items)
+        whole = self._packed
+        return Packed(whole.data, whole.dim, items.shape, whole.dtype, whole.kernels, whole.rounding, items)
 
     @returns_array
     def solve_vec(self, b: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:

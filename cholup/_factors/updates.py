@@ -6,18 +6,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._checks.arguments import check_factors, check_flag
-from .._checks.output import Inputs, all_detached, check_out, detached, is_same_view, zeros_like_factors
+from .._checks.output import Inputs, all_detached, check_out, detached, empty_like_matrices, is_same_view
 from .._checks.samples import check_rows, check_samples
-from .._core.arrays import Array, conjugated, transposed
+from .._core.arrays import Array, conjugated, on_gpu, transposed
 from .._core.returns import returns_array
 from .._core.status import conclude
-from .._cpu.launcher import try_update
+from .._cpu.launcher import plain_update
 from .._devices import launcher_for, together
 from .triangle import check_lower
 
 
 def _apply(
-    kernel: Callable[[Array, Inputs], Array],
+    kernel: Callable[..., Array],
     factors: Array,
     inputs: Inputs,
     lower: Any,
@@ -25,11 +25,11 @@ def _apply(
     return_status: Any,
     noun: str = "item",
 ) -> Any:
-    """Run an in-place kernel on `out`, or on new memory, once that holds the factors."""
+    """Run a kernel from the factors to `out`, or to new memory."""
     return_status = check_flag("return_status", return_status)
     lower = check_lower(factors, lower, not return_status)
     if out is None:
-        out = target = zeros_like_factors(factors)
+        out = target = empty_like_matrices(factors)
         in_place = False
     else:
         target = check_out(out, factors.shape, factors.dtype)
@@ -37,22 +37,29 @@ def _apply(
         in_place = is_same_view(factors, target)
         if not in_place:
             factors = detached(factors, target)
-            target.fill(0)
     if not lower:  # Rᵀ is the lower factor of A's conjugate
         factors, target = transposed(factors), transposed(target)
         inputs = type(inputs)(conjugated(inputs[0]), *inputs[1:])
-    if not in_place:
+    if in_place:
+        status = kernel(target, inputs)
+    elif on_gpu(target):  # whose kernels work in place
+        target.fill(0)
         launcher_for(factors).copy(factors, target)
-    return conclude(out, kernel(target, inputs), return_status, noun)
+        status = kernel(target, inputs)
+    else:
+        status = kernel(target, inputs, factors)
+    return conclude(out, status, return_status, noun)
 
 
 def _rank_one(
     L: Any, x: Any, weight: Any, decay: Any, mask: Any, index: Any, lower: Any, out: Any, return_status: Any, sign: int
 ) -> Any:
-    if out is L and index is None and type(return_status) is bool:
-        status = try_update(L, x, weight, decay, mask, lower, sign)
-        if status is not None:
-            return conclude(L, status, return_status)
+    if (
+        index is None
+        and type(return_status) is bool
+        and (done := plain_update(L, out, x, weight, decay, mask, lower, sign))
+    ):
+        return conclude(done[0], done[1], return_status)
     with together(L=L, x=x, weight=weight, decay=decay, mask=mask, index=index, out=out):
         factors = check_factors(L)
         samples = check_samples(factors.shape[:-2], factors.shape[-1], factors.dtype, x, weight, decay, mask, index)
@@ -189,10 +196,8 @@ def update_many(
     >>> cholup.update_many([[3.0]], [[5.0], [4.0], [2.0]], weight=[-1, 1, 1])
     array([[2.]])
     """
-    if out is L and type(return_status) is bool:
-        status = try_update(L, X, weight, decay, mask, lower, many=True)
-        if status is not None:
-            return conclude(L, status, return_status)
+    if type(return_status) is bool and (done := plain_update(L, out, X, weight, decay, mask, lower, 1, True)):
+        return conclude(done[0], done[1], return_status)
     with together(L=L, X=X, weight=weight, decay=decay, mask=mask, out=out):
         factors = check_factors(L)
         rows = check_rows(factors.shape[:-2], factors.shape[-1], factors.dtype, X, weight, decay, mask)

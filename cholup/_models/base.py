@@ -25,11 +25,12 @@ from .._core.arrays import FLOAT64, Array, Shape, real_dtype, to_host
 from .._core.locks import both_locks
 from .._core.status import conclude
 from .._core.summaries import INT8, Design, Feed, Layout
+from .._cpu.launcher import plain_feed
 from .._devices import summaries_on, together
 from .._factors.holder import Holder
 from .._saving.state import Settings
 from . import formats
-from .inputs import check_feed, is_exactly, teaches
+from .inputs import check_feed, teaches
 
 _DEFAULTS = {"forgetting": 1.0, "ridge": 0.0, "ridge_fades": False, "weighting": "frequency"}
 
@@ -46,7 +47,7 @@ class Model(Holder):
         self._settings = settings = self._checked(settings)
         self._design, self._batch = self._design_for(settings), settings["batch"]
         check_device_holds(device, self._design.dtype)
-        self._kinds = "fdFD" if self._design.dtype.kind == "c" else "fd"  # of samples that need no checks
+        self._kinds = "fdFD" if self._design.dtype.kind == "c" else "fd"  # of queries that need no checks
         self._summaries = summaries_on(device, self._design, math.prod(self._batch))
         self._xp = self._summaries.xp
         self._column_labels = ColumnLabels()
@@ -227,28 +228,10 @@ class Model(Holder):
         return status
 
     def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
-        design, batch = self._design, self._batch
-        shape = batch if index is None else ()
-        y = np.array(y) if isinstance(y, complex | np.complex64) else y
-        if (  # ordinary arguments need no checks, which would take longer than a small step
-            self._xp is np
-            and (
-                weight >= 0 if type(weight) is float else is_exactly(weight, shape, "fd") and weight.min(initial=0) >= 0
-            )
-            and type(return_status) is bool
-            and (forgetting is None or (isinstance(forgetting, float) and 0 <= forgetting <= 1 > design.forgetting))
-            and (index is None or (type(index) in (int, np.intp) and len(batch) == 1 and 0 <= index < batch[0]))
-            and is_exactly(x, (*shape, design.dim), self._kinds)
-            and (mask is None or is_exactly(mask, shape, "?"))
-            and (
-                not design.regression
-                or (isinstance(y, float | np.float32) and not shape + design.targets)
-                or is_exactly(y, shape + design.targets, self._kinds)
-            )
-        ):
-            feed = Feed(shape, x, y, weight, forgetting, mask, None if index is None else np.array(index))
+        plain = self._xp is np and type(return_status) is bool
+        if plain and (fields := plain_feed(self._design, self._batch, x, y, weight, forgetting, mask, index)):
             with self._lock:
-                status = self._summaries.step(feed)
+                status = self._summaries.step(Feed(*fields))
             return conclude(None, status, return_status, "item" if index is None else "sample")
         return_status = check_flag("return_status", return_status)
         arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}

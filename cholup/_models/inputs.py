@@ -14,11 +14,6 @@ from .._core.summaries import Design, Feed
 _MASK_PIECE = 1 << 13
 
 
-def is_exactly(value: Any, shape: Shape, kinds: str) -> bool:
-    """Whether `value` is a host array that needs no conversion or broadcasting."""
-    return type(value) is np.ndarray and value.shape == shape and value.dtype.char in kinds
-
-
 def check_targets(y: Any, shape: Shape, own: Shape) -> None:
     if y.shape[len(shape) :] != own or not fits(y.shape[: len(shape)], shape):
         hint = "; for several targets, make the model with targets=" if not own and y.ndim > len(shape) else ""

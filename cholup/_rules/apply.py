@@ -1,17 +1,16 @@
 """Runs a learning rule: checks its arguments, and applies the step to the weights or to new memory."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .._checks.arguments import check_flag
 from .._checks.labels import check_row_order
-from .._checks.output import all_detached, check_out, detached, is_same_view
-from .._core.arrays import Array, namespace, on_gpu, transposed
+from .._checks.output import all_detached, check_out, detached, empty_like_matrices, is_same_view
+from .._core.arrays import Array, namespace, on_gpu
 from .._core.jobs import Step
 from .._core.status import Status, any_failed, conclude
-from .._cpu.launcher import try_rule
+from .._cpu.launcher import plain_rule
 from .._devices import launcher_for, together
 from .connection import Connection
 from .definitions import VOJA, Rule
@@ -20,10 +19,8 @@ from .definitions import VOJA, Rule
 def check_target(connection: Connection, weights: Array | None, out: Any) -> Array:
     if out is not None:
         return check_out(out, connection.shape, connection.dtype)
-    if weights is not None and abs(weights.strides[-2]) < abs(weights.strides[-1]):
-        return transposed(
-            connection.xp.empty((*connection.batch, connection.n_pre, connection.n_post), connection.dtype)
-        )
+    if weights is not None:
+        return empty_like_matrices(weights)
     target: Array = connection.xp.empty(connection.shape, connection.dtype)
     return target
 
@@ -34,7 +31,8 @@ def write(step: Step, weights: Array | None, target: Array, adds: bool) -> Array
     in_place = weights is not None and is_same_view(weights, target)
     source = target if weights is None or in_place else detached(weights, target)
     status = launcher_for(target).learn(step, source, target, adds)
-    if not (adds and in_place) and (step.mask is not None or on_gpu(status) or any_failed(status)):
+    complete = adds and (in_place or not on_gpu(status))  # the CPU copies the weights that do not learn
+    if not complete and (step.mask is not None or on_gpu(status) or any_failed(status)):
         unwritten = (status != 0) & (status != Status.BAD_FACTOR.value) if adds else status != 0
         if step.mask is not None:
             unwritten = unwritten | (step.mask == 0)
@@ -58,18 +56,9 @@ def apply_rule(
     adds: bool = True,
 ) -> Any:
     """The new weights, or else their change. The rule's rate is its constant times the product of `rates`."""
-    plain = mask is None and groups is None and encoders is None and type(return_status) is bool and type(beta) is float
-    if (
-        plain
-        and adds
-        and out is weights
-        and type(out) is np.ndarray
-        and out.ndim
-        and {*map(type, rates.values())} == {float}
-    ):
-        rate = math.prod(rates.values(), start=rule.constant(out.shape[-1]))
-        if (status := try_rule(rule.form, out, pre, post, other, rate, beta)) is not None:
-            return conclude(out, status, return_status)
+    plain = adds and groups is None and encoders is None and type(return_status) is bool
+    if plain and (done := plain_rule(rule, weights, out, pre, post, other, rates, beta, mask)):
+        return conclude(done[0], done[1], return_status)
     vectors = {"pre": pre, rule.post: post} | ({rule.other: other} if rule.other else {})
     if type(pre) is not np.ndarray:  # with groups, a table has a row for each of those, and else for each item
         check_row_order("pre", pre, rates | {"beta": beta} | (vectors | {"mask": mask} if groups is None else {}))

@@ -27,12 +27,10 @@ def apply_least_squares(
     packed = factor._packed
     if packed.dtype.kind == "c":
         raise TypeError(f"factor is {packed.dtype}, and the learning rules are real: use RecursiveLeastSquares instead")
-    if mask is None and type(return_status) is bool and packed.kernels and (out is weights or out is None):
-        target = weights.copy("K") if out is None and type(weights) is np.ndarray else out
+    if type(return_status) is bool:
         with factor._lock:
-            status = packed.kernels.try_least_squares(packed, target, pre, error, packed.kernels.learn_rule)
-        if status is not None:
-            return conclude(target, status, return_status)
+            if done := cpu.plain_least_squares(packed, weights, out, pre, error, mask):
+                return conclude(done[0], done[1], return_status)
     check_row_order("pre", pre, {"error": error, "mask": mask})
     with together(weights=weights, pre=pre, error=error, factor=packed.data, mask=mask, out=out), factor._lock:
         connection, weights = Connection.of_weights(weights, None)
@@ -45,9 +43,8 @@ def apply_least_squares(
         return_status, target = check_flag("return_status", return_status), check_target(connection, weights, out)
         if connection.xp is np:
             step = all_detached(step._replace(pre=as_floats("pre", pre, factor.dtype)), target)
-            if not is_same_view(weights, target):
-                target[...] = weights
-            status = cpu.learn_least_squares(packed, target, step)
+            source = target if is_same_view(weights, target) else detached(weights, target)
+            status = cpu.learn_least_squares(packed, source, step, target)
         else:
             status = _on_gpu(connection, step, pre, factor, weights, target)
         return conclude(target if out is None else out, status, return_status)

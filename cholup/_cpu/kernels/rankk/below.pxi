@@ -5,6 +5,7 @@
 
 cdef struct RowBlocks:
     Line columns  # each is contiguous
+    Py_ssize_t to_old  # the bytes from there to the entries that are read
     unsigned last_lanes  # the rows that its last block has
     num* X
     char* upcoming  # where the buffer will next be filled from, if rows are contiguous
@@ -25,6 +26,7 @@ cdef inline void reflect_entries(num[PANEL_BLOCKS][PANEL_WIDTH] T, const Sweep* 
     cdef int v, j, before
     cdef unsigned lanes
     cdef char* L
+    cdef const char* old
     for j in range(PANEL_WIDTH):
         for before in range(PANEL_WIDTH):
             if before < j:
@@ -32,12 +34,13 @@ cdef inline void reflect_entries(num[PANEL_BLOCKS][PANEL_WIDTH] T, const Sweep* 
                 for v in range(blocks):
                     T[v][j] = subtract_product(T[v][before], overlap, T[v][j])
         L = next_column(&below.columns)
+        old = L + below.to_old
         upright, keep, share = lane_of(uprights, j), splat(column[j].keep), splat(column[j].share)
         for v in range(blocks):
             if v * NUM_BYTES % CACHE_LINE == 0:
-                prefetch(L + (PANEL_BLOCKS + v) * NUM_BYTES + CACHE_LINE - 1)
+                prefetch(old + (PANEL_BLOCKS + v) * NUM_BYTES + CACHE_LINE - 1)
             lanes = ALL_LANES if v < blocks - 1 else below.last_lanes
-            entry = pinned_num(load_strided(L + v * NUM_BYTES, SCALAR_BYTES, lanes))
+            entry = pinned_num(load_strided(old + v * NUM_BYTES, SCALAR_BYTES, lanes))
             entry = times(upright, entry) if rescaled else entry
             T[v][j] = reflect_entry(keep, share, &entry, T[v][j], removing)
             store_some_nums(L + v * NUM_BYTES, entry, lanes)
@@ -163,17 +166,18 @@ cdef void reflect_region(Sweep* sweep, Py_ssize_t block, Py_ssize_t stop, Py_ssi
         blocks, k = <int> min(stop - block, <Py_ssize_t> PANEL_BLOCKS), first_block * LANES
         below.X, below.upcoming = sweep.X + block * sweep.pitch, NULL
         if access_of(f) == BY_COLUMNS:
-            below.columns = columns_from(f, block, k)
+            below.columns, below.to_old = columns_from(f, block, k), sweep.old.data - f.data
             below.last_lanes = first_lanes(f.dim - (block + blocks - 1) * LANES)
             reflect_row_blocks(sweep, &below, blocks, k, stop_block * LANES, finder)
         else:
             below.columns, below.last_lanes = Line(<char*> buffer, PANEL_BLOCKS * NUM_BYTES, 0), ALL_LANES
+            below.to_old = 0
             while k < stop_block * LANES:
                 end = min(k + BUFFERED_COLUMNS, stop_block * LANES)
                 if access_of(f) == BY_ROWS:
-                    below.upcoming = element(f, block * LANES, end)
+                    below.upcoming = element(&sweep.old, block * LANES, end)
                 for v in range(blocks):
-                    move_block(buffer + v, f, block + v, k, end, False)
+                    move_block(buffer + v, &sweep.old, block + v, k, end, False)
                 reflect_row_blocks(sweep, &below, blocks, k, end, finder)
                 for v in range(blocks):
                     move_block(buffer + v, f, block + v, k, end, True)

@@ -48,7 +48,7 @@ cdef void open_diagonal(Sweep* sweep, Finder* finder, Py_ssize_t block) noexcept
     cdef int j
     finder.X, finder.inverses = sweep.X + block * sweep.pitch, splat(1)
     finder.dots, squares = dots_with_row(finder.X, sweep.rows, 0), real_part(dots_with_row(finder.X, sweep.rows, -1))
-    move_diagonal(finder.L, &sweep.f, block, False)
+    move_diagonal(finder.L, &sweep.old, block, False)
     for j in range(LANES):
         pivots = choose_num(mask_of(1 << j), finder.L[j], pivots)
     upright = unphased(pivots, splat(sweep.fade))
@@ -117,7 +117,7 @@ cdef inline num reflect_diagonal(Sweep* sweep, Finder* finder, num dots, bint re
 
 cdef void prefetch_next_factor(const Sweep* sweep, Py_ssize_t k) noexcept nogil:
     # Its row or column k, whichever is contiguous.
-    cdef const Matrix* f = &sweep.f
+    cdef const Matrix* f = &sweep.old
     cdef bint by_rows = rows_first(f)
     cdef char* at = element(f, k, 0 if by_rows else k) + sweep.ahead
     cdef char* stop = at + (k + 1 if by_rows else f.dim - k) * SCALAR_BYTES + CACHE_LINE - 1

@@ -219,6 +219,23 @@ cdef void explain_failures(const ManyJob* job, const Group* group, const GroupSa
                NOT_FINITE)
 
 
+cdef void write_group(const ManyJob* job, const Group* group, num* triangle) noexcept nogil:
+    # New memory is cleared just before, so it reaches the cache only once.
+    cdef const Stack* stack = &job.stack
+    cdef Py_ssize_t dim = stack.first.dim, down = stack.first.down, across = stack.first.across
+    cdef Matrix f
+    cdef int r
+    if job.source != NULL:
+        if (stack.axes.count == 1 and stack.axes.stride[0] == dim * dim * SCALAR_BYTES
+                and min(down, across) == SCALAR_BYTES and max(down, across) == dim * SCALAR_BYTES):
+            memset(factor_of(stack, group.item[0]).data, 0, group.used * stack.axes.stride[0])
+        else:
+            for r in range(group.used):
+                f = factor_of(stack, group.item[r])
+                clear_other_triangle(&f)
+    close_group(stack, group, triangle)
+
+
 cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const ManyJob* job = <ManyJob*> context
     cdef Py_ssize_t i, k, dim = job.stack.first.dim, size = triangular(dim)
@@ -236,8 +253,10 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         start += LANES
         find_samples(job, &group, &given)
         if not given.live:
+            if job.source != NULL:
+                write_group(job, &group, open_group(job.source, &group, NULL, parts.transposed))
             continue
-        triangle = open_group(&job.stack, &group, NULL, parts.transposed)
+        triangle = open_group(&job.stack if job.source == NULL else job.source, &group, NULL, parts.transposed)
         fade, i = gather_scalars(&job.fade, group.item), 0
         for k in range(dim):
             scale = unphased(triangle[i], fade)
@@ -258,4 +277,4 @@ cdef void many_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
             explain_failures(job, &group, &given, broken)
         for i in range(size):
             replace_num(triangle + i, mask_of(given.live & ~broken), work[i], triangle[i])
-        close_group(&job.stack, &group, triangle)
+        write_group(job, &group, triangle)

@@ -9,6 +9,7 @@ cdef struct StoredReflection:
 
 cdef struct Sweep:
     Matrix f
+    Matrix old  # what the sweep reads, with the same strides: `f`, unless that is yet to be written
     StoredReflection* columns
     num* upright  # each column's decay and phase, in blocks
     num* X  # X[block·pitch + m] is a block's part of sample m, until the block's own u vectors replace it
@@ -146,7 +147,7 @@ cdef bint fold_tiles(const ManyJob* job, const ItemSamples* rows, Sweep* sweep, 
                 for block in range(blocks_in(sweep.f.dim)):
                     sweep.X[block * sweep.pitch + m] = zeros()
             sweep_factor(sweep, job.threads_within)
-            sweep.fade, sweep.ahead = 1, 0
+            sweep.old, sweep.fade, sweep.ahead = sweep.f, 1, 0
     return True
 
 
@@ -174,17 +175,18 @@ cdef bint kept_margin(const ManyJob* job, const ItemSamples* rows, const Sweep* 
     return trace * least < 1
 
 
-cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, char* scratch) noexcept nogil:
+cdef void fill_from_old(Sweep* sweep) noexcept nogil:
+    if sweep.old.data != sweep.f.data:
+        copy_factor(&sweep.old, &sweep.f)
+        sweep.old = sweep.f
+
+
+cdef int many_factor(const ManyJob* job, Py_ssize_t item, Sweep* sweep) noexcept nogil:
     cdef ItemSamples rows = ItemSamples(address(&job.X, item), address(&job.weight, item), address(&job.mask, item))
-    cdef Py_ssize_t row, dim = job.stack.first.dim
+    cdef Py_ssize_t row
     cdef bint removes = False
-    cdef Sweep sweep
     cdef real weight
-    sweep.f, sweep.fade = factor_of(&job.stack, item), get(address(&job.fade, item))
-    carve_sweep(job, &sweep, &scratch)
-    sweep.definite, sweep.suspicious = True, False
-    upcoming = upcoming if triangular(dim) * SCALAR_BYTES <= NEXT_FACTOR_BYTES else item
-    sweep.ahead = factor_of(&job.stack, upcoming).data - sweep.f.data
+    sweep.fade, sweep.definite, sweep.suspicious = get(address(&job.fade, item)), True, False
     for row in range(job.rows):  # the first sweep checks its own rows in time
         weight = get(rows.weight + row * job.weight.row_step)
         if row_used(job, &rows, row) and (weight < 0 or row >= SWEEP_ROWS):
@@ -192,16 +194,18 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
             if not load_sample(job, rows.X + row * job.X.row_step, weight, sweep.X, 0):
                 return NOT_FINITE
     if removes:  # whether that fails is known only at the last pivot of the last sweep
+        fill_from_old(sweep)
         copy_factor(&sweep.f, &sweep.backup)
-    if not fold_tiles(job, &rows, &sweep, False):
+    if not fold_tiles(job, &rows, sweep, False):
         return NOT_FINITE
+    fill_from_old(sweep)  # if no row was in use
     if removes:
         if not factor_is_finite(&sweep.f):
             copy_factor(&sweep.backup, &sweep.f)
             return BAD_FACTOR
         sweep.growth = 1
-        fold_tiles(job, &rows, &sweep, True)
-        if not (sweep.definite and kept_margin(job, &rows, &sweep)):
+        fold_tiles(job, &rows, sweep, True)
+        if not (sweep.definite and kept_margin(job, &rows, sweep)):
             copy_factor(&sweep.backup, &sweep.f)
             return NOT_POSITIVE_DEFINITE
     return BAD_FACTOR if (take_suspicion() or sweep.suspicious) and not factor_is_finite(&sweep.f) else OK
@@ -209,6 +213,18 @@ cdef int many_factor(const ManyJob* job, Py_ssize_t item, Py_ssize_t upcoming, c
 
 cdef void many_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const ManyJob* job = <ManyJob*> context
+    cdef const Stack* source = &job.stack if job.source == NULL else job.source
+    cdef bint prefetches = triangular(source.first.dim) * SCALAR_BYTES <= NEXT_FACTOR_BYTES
     cdef Py_ssize_t item
+    cdef Sweep sweep
+    carve_sweep(job, &sweep, &scratch)
     for item in range(start, stop):
-        job.status[item] = many_factor(job, item, min(item + 1, stop - 1), scratch)
+        sweep.f, sweep.old = factor_of(&job.stack, item), factor_of(source, item)
+        sweep.ahead = factor_of(source, min(item + prefetches, stop - 1)).data - sweep.old.data
+        if job.source != NULL:
+            clear_other_triangle(&sweep.f)
+            if sweep.old.down != sweep.f.down or sweep.old.across != sweep.f.across:
+                fill_from_old(&sweep)
+                sweep.ahead = 0
+        job.status[item] = many_factor(job, item, &sweep)
+        fill_from_old(&sweep)  # if it failed before its first sweep

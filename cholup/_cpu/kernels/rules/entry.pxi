@@ -60,7 +60,10 @@ cdef int read_rule(RuleJob* job, Batch* batch, int form, cnp.ndarray target, pre
 
 cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, beta, mask, bounds, status,
                  bint interruptible):
-    """Write the new weights, or their change, to `target`. Skipped and failed items are not written."""
+    """Write the new weights, or their change, to `target`. A skipped or failed item has its old weights.
+
+    Its change is not written.
+    """
     cdef RuleJob job
     cdef Batch batch
     read_rule(&job, &batch, form, target, pre, post, other, rate, beta, mask, bounds, status)
@@ -75,21 +78,6 @@ cpdef learn_rule(int form, bint adds, source, target, pre, post, other, rate, be
             0.2 + (job.columns + 1) * REAL_BYTES / 25.0 + 50.0 / max(job.rows, 1),
             (2 * blocks_in(min(job.rows, <Py_ssize_t> ROWS_AT_A_TIME)) + blocks_in(job.columns) + 3) * VECTOR_BYTES,
             True, together * job.rows)
-
-
-def try_rule(int form, weights, pre, post, other, double rate, double beta):
-    """Like `try_update`, for a learning rule with no mask and no groups."""
-    cdef Batch batch
-    if not (is_plain(weights, real_type()) and cnp.PyArray_NDIM(<cnp.ndarray> weights) >= 2
-            and cnp.PyArray_ISWRITEABLE(<cnp.ndarray> weights)):
-        return None
-    read_batch(&batch, weights, cnp.PyArray_NDIM(<cnp.ndarray> weights) - 2)
-    if not (is_plain_vectors(pre, &batch, weights, 1) and is_plain_vectors(post, &batch, weights, 0)
-            and (not reads_other(<Form> form) or is_plain_vectors(other, &batch, weights, 0))):
-        return None
-    status = cnp.PyArray_ZEROS(batch.ndim, batch.shape, cnp.NPY_INT8, 0)
-    learn_rule(form, True, weights, weights, pre, post, other, rate, beta, None, None, status, True)
-    return status
 
 
 cdef void plan_series(SeriesJob* job) noexcept:

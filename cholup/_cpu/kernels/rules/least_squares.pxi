@@ -40,7 +40,8 @@ cdef cnp.ndarray in_other_precision(cnp.ndarray values):
     return other
 
 
-cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, cnp.ndarray error, mask, learn):
+cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, target, cnp.ndarray pre, cnp.ndarray error, mask,
+                       learn):
     # The job has its stack. `learn` is the `learn_rule` of the weights' dtype, which `error` has too. From the first
     # change to the last no Python code runs, so no signal handler can split a step.
     cdef int weights_type = cnp.PyArray_TYPE(weights)
@@ -80,25 +81,12 @@ cdef run_least_squares(SolveJob* solving, cnp.ndarray weights, cnp.ndarray pre, 
     run(plan.task, &updating, batch.size, plan.multiple, plan.nanoseconds, plan.scratch_bytes, True, batch.size)
     for item in range(batch.size):
         outcome[item] &= status[item] == OK
-    learn(LINEAR, True, weights, weights, gain, error, None, -1.0, 0.0, later, None, first, False)
+    learn(LINEAR, True, weights, target, gain, error, None, -1.0, 0.0, later, None, first, False)
     return first
 
 
-def learn_least_squares(factors, weights, pre, error, mask, learn):
-    """One step in place; returns the status. An item's factor and weights change together or not at all."""
+def learn_least_squares(factors, weights, target, pre, error, mask, learn):
+    """One step, from `weights` to `target`; returns the status. An item's factor and weights change together or not."""
     cdef SolveJob job
     read_stack(&job.stack, factors)
-    return run_least_squares(&job, weights, pre, error, mask, learn)
-
-
-def try_least_squares(factors, weights, pre, error, learn):
-    """Like `try_update`, for a bank and weights of this dtype."""
-    cdef SolveJob job
-    cdef const Batch* batch = &job.stack.batch
-    cdef cnp.ndarray storage = factors.data
-    read_stack(&job.stack, factors)
-    if not (is_plain_input(weights, real_type(), batch, 2, storage) and cnp.PyArray_ISWRITEABLE(weights)
-            and cnp.PyArray_DIM(weights, batch.ndim + 1) == job.stack.first.dim
-            and is_plain_vectors(pre, batch, weights, 1) and is_plain_vectors(error, batch, weights, 0)):
-        return None
-    return run_least_squares(&job, weights, pre, error, None, learn)
+    return run_least_squares(&job, weights, target, pre, error, mask, learn)

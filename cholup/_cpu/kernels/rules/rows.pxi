@@ -98,6 +98,23 @@ cdef void learn_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t group, Py_s
         learn_lines(&lines, SHRINK_PER_LINE if shrinks else NO_SHRINKING, job.adds)
 
 
+cdef void keep_rows(const RuleJob* job, Py_ssize_t item, Py_ssize_t first, Py_ssize_t rows) noexcept nogil:
+    # Copies the weights of an item that does not learn, along the target's shorter stride.
+    cdef const char* old = address(&job.source, item) + first * job.source.row_step
+    cdef char* new = address(&job.target, item) + first * job.target.row_step
+    cdef Py_ssize_t n, i, length = job.columns
+    cdef Py_ssize_t old_line = job.source.row_step, old_step = job.source.step
+    cdef Py_ssize_t new_line = job.target.row_step, new_step = job.target.step
+    if llabs(new_line) < llabs(new_step):
+        rows, length, old_line, old_step, new_line, new_step = length, rows, old_step, old_line, new_step, new_line
+    for n in range(rows):
+        if old_step == new_step == REAL_BYTES:
+            memcpy(new + n * new_line, old + n * old_line, length * REAL_BYTES)
+        else:
+            for i in range(length):
+                put(new + n * new_line + i * new_step, get(old + n * old_line + i * old_step))
+
+
 cdef inline Py_ssize_t group_of(const RuleJob* job, Py_ssize_t row) noexcept nogil:
     cdef Py_ssize_t middle, low = 0, high = job.groups
     while high - low > 1:
@@ -121,6 +138,8 @@ cdef void apply_rule(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
             learn_rows(job, item, group, first, rows, <vec*> scratch)
             if take_suspicion():
                 job.status[item] = BAD_FACTOR
+        elif job.adds and job.source.data != job.target.data:
+            keep_rows(job, item, first, rows)
         start, first = start + rows, first + rows
         if first == job.rows:
             item, first = item + 1, 0

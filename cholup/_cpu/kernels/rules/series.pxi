@@ -160,10 +160,24 @@ cdef inline void replay(Slab p, Recording steps, bint shrinks, bint across) noex
         k += SERIES_VECTORS
 
 
-cdef void learn_recorded(const SeriesJob* job, const Slab* p, vec* scratch) noexcept nogil:
+cdef inline vec* carve_vectors(char** free, Py_ssize_t count) noexcept nogil:
+    return <vec*> carve(free, count * VECTOR_BYTES)
+
+
+cdef inline Recording carve_recording(const SeriesJob* job, const Slab* p, char** free) noexcept nogil:
+    cdef Recording steps
+    steps.terms = blocks_in(p.rows)
+    steps.pitch = 2 * steps.terms + staged_vectors(job, p.length)
+    steps.keep = carve_vectors(free, steps.terms)
+    steps.shrink = carve_vectors(free, steps.terms)
+    steps.first = steps.stop = carve_vectors(free, SERIES_STEPS * steps.pitch)
+    return steps
+
+
+cdef void learn_recorded(const SeriesJob* job, const Slab* p, char* scratch) noexcept nogil:
     cdef const RuleJob* rule = &job.rule
-    cdef Py_ssize_t step = job.first_step, terms = blocks_in(p.rows), pitch = 2 * terms + staged_vectors(job, p.length)
-    cdef Recording steps = Recording(scratch + 2 * terms, NULL, pitch, terms, scratch, scratch + terms)
+    cdef Recording steps = carve_recording(job, p, &scratch)
+    cdef Py_ssize_t step = job.first_step, terms = steps.terms, pitch = steps.pitch
     cdef bint shrinks = has_shrinking(rule.form)
     take_suspicion()  # from here on, the flag can only mean that a weight overflowed
     while step < job.stop_step:
@@ -197,7 +211,8 @@ cdef struct Loop:
     vec* pre
     vec* next_pre
     vec* outputs
-    # The first `unstaged` vectors of those two are read where they lie, if a copy would serve too few lines.
+    vec* theta
+    # The first `unstaged` vectors of the two `pre` are read where they lie, if a copy would serve too few lines.
     Py_ssize_t unstaged
     const char* given
     const char* next_given
@@ -263,17 +278,29 @@ cdef void respond(const SeriesJob* job, const Slab* p, const Loop* loop, bint le
         respond_in(p, loop, learns, has_shrinking(job.rule.form), False)
 
 
-cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexcept nogil:
+cdef inline Loop carve_loop(const SeriesJob* job, const Slab* p, char** free) noexcept nogil:
+    cdef Py_ssize_t terms = blocks_in(p.rows), staged = staged_vectors(job, p.length)
+    cdef Loop loop
+    loop.u = carve_vectors(free, terms)
+    loop.c = carve_vectors(free, terms)
+    loop.outputs = carve_vectors(free, terms)
+    loop.theta = carve_vectors(free, terms)
+    loop.pre = carve_vectors(free, staged)
+    loop.next_pre = carve_vectors(free, staged)
+    loop.unstaged, loop.given, loop.next_given = 0, NULL, NULL
+    return loop
+
+
+cdef void learn_in_loop(const SeriesJob* job, const Slab* p, char* scratch) noexcept nogil:
     # `post` is the target, if there is one. `other` is BCM's threshold, which follows post² at the rate `beta`.
     cdef const RuleJob* rule = &job.rule
-    cdef Py_ssize_t step, block, terms = blocks_in(p.rows), staged = staged_vectors(job, p.length)
-    cdef Loop loop = Loop(scratch, scratch + terms, scratch + 4 * terms, scratch + 4 * terms + staged,
-                          scratch + 2 * terms, 0, NULL, NULL)
-    cdef vec* theta = scratch + 3 * terms
+    cdef Py_ssize_t step, block, terms = blocks_in(p.rows)
+    cdef Loop loop = carve_loop(job, p, &scratch)
+    cdef vec* theta = loop.theta
     cdef vec rate = splat(get(address(&rule.rate, p.item))), beta = splat(get(address(&rule.beta, p.item)))
     cdef vec post, probe = splat(0)
     cdef bint used, ever = False
-    memset(scratch, 0, (4 * terms + staged) * VECTOR_BYTES)
+    memset(loop.u, 0, scratch - <char*> loop.u)
     if rule.form == BCM:
         load_vector(theta, vector_at(&rule.other, p.item, 0, p.first_row), rule.other.step, p.rows)
     if rule.pre.step == REAL_BYTES and p.lines <= LINES_PER_COPY and not job.across:
@@ -305,10 +332,15 @@ cdef void learn_in_loop(const SeriesJob* job, const Slab* p, vec* scratch) noexc
 
 
 cdef inline Py_ssize_t series_scratch(const SeriesJob* job) noexcept nogil:
-    cdef Py_ssize_t length = slab_length(job, job.slab_columns), terms = blocks_in(job.slab_rows)
-    cdef Py_ssize_t steps = 2 if job.outputs.data != NULL else SERIES_STEPS
-    return ((terms if job.across else job.slab_rows) * length + 2 * terms
-            + steps * (2 * terms + staged_vectors(job, length))) * VECTOR_BYTES
+    cdef char* end = NULL
+    cdef Slab p
+    p.rows, p.length = job.slab_rows, slab_length(job, job.slab_columns)
+    carve_vectors(&end, (blocks_in(p.rows) if job.across else p.rows) * p.length)
+    if job.outputs.data != NULL:
+        carve_loop(job, &p, &end)
+    else:
+        carve_recording(job, &p, &end)
+    return <Py_ssize_t> end
 
 
 cdef void apply_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -316,7 +348,7 @@ cdef void apply_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef const SeriesJob* job = <SeriesJob*> context
     cdef const RuleJob* rule = &job.rule
     cdef Slab p
-    p.weights = <vec*> scratch
+    cdef char* free
     while start < stop:
         p.item, p.first_row, p.first_column = start // rule.rows, start % rule.rows, 0
         p.group = group_of(rule, p.first_row)
@@ -324,12 +356,13 @@ cdef void apply_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         p.lines, start = blocks_in(p.rows) if job.across else p.rows, start + p.rows
         while rule.status[p.item] != NOT_FINITE:
             p.columns = min(rule.columns - p.first_column, job.slab_columns)
-            p.length = slab_length(job, p.columns)
+            p.length, free = slab_length(job, p.columns), scratch
+            p.weights = carve_vectors(&free, p.lines * p.length)
             move_slab(job, &p, False)
             if job.outputs.data != NULL:
-                learn_in_loop(job, &p, p.weights + p.lines * p.length)
+                learn_in_loop(job, &p, free)
             else:
-                learn_recorded(job, &p, p.weights + p.lines * p.length)
+                learn_recorded(job, &p, free)
             move_slab(job, &p, True)
             p.first_column += p.columns
             if p.first_column == rule.columns:

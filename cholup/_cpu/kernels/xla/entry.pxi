@@ -1,28 +1,13 @@
 # (L, X, weight, fade, use) to (the new factors, status), each with all the batch's axes and in C order.
 
-cdef void copy_lower(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
-    cdef const XlaCall* call = <XlaCall*> context
-    cdef Py_ssize_t item, i, k, dim = extent_of(call.inputs.each[1]).dim
-    cdef const real* source = <real*> call.inputs.each[0].data + start * dim * dim
-    cdef real* target = <real*> call.outputs.each[0].data + start * dim * dim
-    for item in range(start, stop):
-        for i in range(dim):
-            for k in range(dim // LANES):
-                store(target + k * LANES, choose(mask_of(first_lanes(i + 1 - k * LANES)), load(source + k * LANES),
-                                                 splat(0)))
-            k = dim & -LANES
-            if k < dim:
-                store_some(<char*> (target + k), load_some(<char*> (source + k), first_lanes(i + 1 - k)),
-                           first_lanes(dim - k))
-            source, target = source + dim, target + dim
-
-
 cdef bint update_buffers(const XlaCall* call, Extent n) noexcept nogil:
     cdef UpdateJob one
     cdef ManyJob many
+    cdef Stack old
     cdef bint removes = False
     cdef Py_ssize_t i
     dense_stack(&many.stack, call.outputs.each[0].data, n.items, n.dim)
+    dense_stack(&old, call.inputs.each[0].data, n.items, n.dim)
     dense_operand(&many.X, call.inputs.each[1].data, n.rows, n.dim, REAL_BYTES)
     dense_operand(&many.weight, call.inputs.each[2].data, n.rows, 1, REAL_BYTES)
     dense_operand(&many.fade, call.inputs.each[3].data, 1, 1, REAL_BYTES)
@@ -30,11 +15,11 @@ cdef bint update_buffers(const XlaCall* call, Extent n) noexcept nogil:
     many.status, many.rows = <signed char*> memset(call.outputs.each[1].data, OK, n.items), n.rows
     if n.rows == 1:
         one.stack, one.x, one.weight, one.fade, one.mask = many.stack, many.X, many.weight, many.fade, many.mask
-        one.source, one.status, one.runs.keys, one.count = NULL, many.status, NULL, n.items
+        one.source, one.status, one.runs.keys, one.count = &old, many.status, NULL, n.items
         return run_without_python(plan_update(&one), &one, n.items)
     for i in range(n.items * n.rows):
         removes |= (<real*> many.weight.data)[i] < 0
-    return run_without_python(plan_many(&many, removes), &many, n.items)
+    return run_without_python(plan_many(&many, removes, &old), &many, n.items)
 
 
 cdef void* update_for_xla(const XlaCall* call) noexcept nogil:
@@ -43,9 +28,7 @@ cdef void* update_for_xla(const XlaCall* call) noexcept nogil:
     cdef void* refusal = xla_refusal(call, "LXwfu", "Ls", XLA_FLOAT32 if REAL_BYTES == 4 else XLA_FLOAT64)
     if refusal != NULL:
         return refusal
-    cdef Extent n = extent_of(call.inputs.each[1])
-    cdef Plan copying = Plan(copy_lower, 1, 5 + n.dim * n.dim * REAL_BYTES / 10.0, 0, True)
-    return xla_outcome(call, run_without_python(copying, <void*> call, n.items) and update_buffers(call, n))
+    return xla_outcome(call, update_buffers(call, extent_of(call.inputs.each[1])))
 
 
 cdef void* update_or_nan_for_xla(const XlaCall* call) noexcept nogil:
