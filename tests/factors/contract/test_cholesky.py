@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import cholup
 from cholup import Status
 
-LARGE = 170  # goes to LAPACK
+LARGE = 197  # goes to LAPACK
 SHAPES = [(19, dim) for dim in (1, 2, 3, 4, 5, 7, 8, 16, 21)] + [(1, 6), (16, 66), (1, LARGE), (2, LARGE)]
 BOTH_WAYS = [(21, 6), (9, LARGE)]
 

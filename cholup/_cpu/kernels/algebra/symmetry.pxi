@@ -43,17 +43,28 @@ cdef Flaws flaws_in_lanes(Matrix f, vec* leeways) noexcept nogil:
     return flaws
 
 
-cdef int flaw_of_item(Matrix f, vec* leeways) noexcept nogil:
-    # The status of a square of scalars. `leeways` is scratch, a vector for each block.
+cdef inline Py_ssize_t flaw_bytes(Py_ssize_t dim) noexcept nogil:
+    return dim * NUM_BYTES + blocks_in(dim) * VECTOR_BYTES
+
+
+cdef int flaw_of_item(Matrix f, num* scratch) noexcept nogil:
+    # The status of a square of scalars: a block of rows is transposed to meet its mirror. `scratch` has `flaw_bytes`.
     cdef Flaws flaws = Flaws(0, 0)
+    cdef vec* leeways = <vec*> (scratch + f.dim)
+    cdef char* rows[LANES]
     cdef Py_ssize_t block, i, k
-    cdef unsigned lanes
+    cdef Group group
+    if not rows_first(&f):
+        f.down, f.across = f.across, f.down
     for block in range(blocks_in(f.dim)):
         i = block * LANES
-        lanes = first_lanes(f.dim - i)
-        leeways[block] = leeway_of(load_strided(element(&f, i, i), f.down + f.across, lanes))
-        for k in range(min(i + LANES, f.dim)):
-            compare_mirrored(&flaws, load_strided(element(&f, i, k), f.down, lanes),
-                             load_strided(element(&f, k, i), f.across, lanes),
+        consecutive_group(&group, i, f.dim)
+        rows_at(rows, f.data, group.item, f.down)
+        gather_line(Line(<char*> scratch, NUM_BYTES, 0), rows, 0, f.across, i + group.used)
+        leeways[block] = leeway_of(load_strided(element(&f, i, i), f.down + f.across, group.live))
+        for k in range(i + group.used):
+            prefetch_far(f.data + k * f.down + (i + 2 * LANES) * f.across)
+            compare_mirrored(&flaws, only_num(group.live, scratch[k]),
+                             load_strided(f.data + k * f.down + i * f.across, f.across, group.live),
                              leeways[block] * splat((<real*> leeways)[k]))
     return NOT_FINITE if flaws.not_finite else NOT_SYMMETRIC if flaws.not_symmetric else OK

@@ -43,7 +43,7 @@ cdef void screen_items(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef Py_ssize_t item
     for item in range(start, stop):
         if in_use(&job.mask, item):
-            job.status[item] = flaw_of_item(factor_of(&job.source, item), <vec*> scratch)
+            job.status[item] = flaw_of_item(factor_of(&job.source, item), <num*> scratch)
 
 
 def screen_matrices(matrices, mask, status):
@@ -51,7 +51,7 @@ def screen_matrices(matrices, mask, status):
     cdef CholeskyJob job
     read_matrices(&job, matrices, mask, status)
     cdef Py_ssize_t dim = job.source.first.dim
-    run(screen_items, &job, job.source.batch.size, 1, 5 + dim * dim * SCALAR_BYTES / 8.0, blocks_in(dim) * VECTOR_BYTES)
+    run(screen_items, &job, job.source.batch.size, 1, 5 + dim * dim * SCALAR_BYTES / 8.0, flaw_bytes(dim))
 
 
 def factoring_tolerances(Py_ssize_t dim):

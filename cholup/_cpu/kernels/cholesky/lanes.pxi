@@ -30,22 +30,26 @@ cdef inline Pairing pairing_of(const Matrix* stored, const Matrix* f) noexcept n
     return lines
 
 
-cdef void gather_square(const Stack* source, const Group* group, const Matrix* f) noexcept nogil:
+cdef void gather_square(const Stack* source, const Group* group, const Matrix* f, Prefetcher* ahead) noexcept nogil:
     cdef char* rows[LANES]
     cdef Pairing lines = pairing_of(&source.first, f)
     cdef Py_ssize_t n
     find_rows(rows, source.first.data, &source.axes, group.item)
     for n in range(lines.count):
+        if ahead != NULL:
+            prefetch_next(ahead, PREFETCHES_PER_LINE)
         gather_line(Line(f.data + n * lines.pitch, lines.gap, 0), rows, n * lines.stride, lines.step, lines.length)
 
 
-cdef void scatter_square(const Stack* target, const Group* group, const Matrix* f) noexcept nogil:
+cdef void scatter_square(const Stack* target, const Group* group, const Matrix* f, Prefetcher* ahead) noexcept nogil:
     # Lanes that name one item hold the same values.
     cdef char* rows[LANES]
     cdef Pairing lines = pairing_of(&target.first, f)
     cdef Py_ssize_t n
     find_rows(rows, target.first.data, &target.axes, group.item)
     for n in range(lines.count):
+        if ahead != NULL:
+            prefetch_next(ahead, PREFETCHES_PER_LINE)
         scatter_line(Line(f.data + n * lines.pitch, lines.gap, 0), rows, n * lines.stride, lines.step, lines.length,
                      LANES)
 
@@ -104,7 +108,7 @@ cdef inline void factor_group(const CholeskyJob* job, Group* group, const Square
     cdef Matrix f = room.matrix
     cdef Py_ssize_t i, k
     cdef unsigned indefinite
-    gather_square(&job.source, group, &f)
+    gather_square(&job.source, group, &f, prefetcher)
     cdef Flaws flaws = flaws_in_lanes(f, <vec*> room.spare)
     cdef unsigned flawed = flaws.not_finite | flaws.not_symmetric
     if job.semidefinite:
@@ -120,11 +124,11 @@ cdef inline void factor_group(const CholeskyJob* job, Group* group, const Square
         for i in range(f.dim - 1):
             for k in range(i + 1, f.dim):
                 lanes_at(&f, i, k)[0] = zeros()
-        scatter_square(&job.target, group, &f)
+        scatter_square(&job.target, group, &f, prefetcher)
 
 
 cdef inline Prefetcher* prefetch_group(Prefetcher* prefetcher, char** origins, const CholeskyJob* job,
-                                       const Group* group) noexcept nogil:
+                                       const Group* group, const Square* room) noexcept nogil:
     # Its matrices and then their places in the target, if each is contiguous.
     cdef const Matrix* f = &job.source.first
     cdef Py_ssize_t size = f.dim * f.dim * SCALAR_BYTES
@@ -133,7 +137,7 @@ cdef inline Prefetcher* prefetch_group(Prefetcher* prefetcher, char** origins, c
     find_rows(origins, f.data, &job.source.axes, group.item)
     find_rows(origins + LANES, job.target.first.data, &job.target.axes, group.item)
     begin_prefetch(prefetcher, Patch(0, size, 1, 0), origins, LANES if origins[0] == origins[LANES] else 2 * LANES,
-                   max(1, f.dim * f.dim // (2 * FACTORED_COLUMNS)))
+                   f.dim * f.dim // (2 * FACTORED_COLUMNS) + 2 * PREFETCHES_PER_LINE * pairing_of(f, &room.matrix).count)
     return prefetcher
 
 
@@ -147,5 +151,5 @@ cdef void factor_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     start = take_items(job, &groups[0], start, stop)
     while groups[now].used:
         start = take_items(job, &groups[1 - now], start, stop)
-        factor_group(job, &groups[now], &room, prefetch_group(&prefetcher, origins, job, &groups[1 - now]))
+        factor_group(job, &groups[now], &room, prefetch_group(&prefetcher, origins, job, &groups[1 - now], &room))
         now = 1 - now
