@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Task = Literal["batch", "single", "rules", "scan"]
-TASKS: tuple[Task, ...] = ("batch", "single", "rules", "scan")
+Task = Literal["batch", "single", "cholesky", "solve_mat", "rules", "scan"]
+TASKS: tuple[Task, ...] = ("batch", "single", "cholesky", "solve_mat", "rules", "scan")
 RULES = ("bcm", "oja", "voja", "pes")
 
 SWEEP_BATCH = 1000  # while dim varies
@@ -15,6 +15,7 @@ SWEEP_DIM = 16  # while batch varies
 class Case:
     """`batch` factors of size `dim` that take `rows` vectors each, or for a rule, weights of `rows` by `dim`.
 
+    For `solve_mat` the vectors are right-hand sides.
     A scan takes `batch` series of `rows` rows and keeps each row's `record`. It has a `window`, or else forgets.
     """
 
@@ -28,7 +29,7 @@ class Case:
 
     @property
     def dtype(self) -> str:
-        return "float64" if self.task in ("single", "scan") else "float32"
+        return "float32" if self.task in ("batch", "rules") else "float64"
 
     @property
     def elements(self) -> int:
@@ -41,6 +42,8 @@ class Case:
             return f"{self.record} {self.batch}×{self.rows}×{self.dim}, {memory}"
         if self.task == "rules":
             return f"{self.rule} {self.batch}×{self.rows}×{self.dim}"
+        if self.task == "solve_mat":
+            return f"d={self.dim} batch={self.batch} k={self.rows}"
         return f"n={self.dim} k={self.rows}" if self.task == "single" else f"d={self.dim} batch={self.batch}"
 
 
@@ -55,6 +58,12 @@ def cases(task: Task, quick: bool) -> list[Case]:
             for window in (250, 0)
             for batch, rows, dim in kinds[record]
         ]
+    if task == "cholesky":
+        stacks = [(1, 4), (4096, 4), (4096, 8), (4096, 16), (1, 32), (1024, 32), (256, 64), (16, 200), (1, 1000)]
+        return [Case(task, batch, dim) for batch, dim in ([(7, 3)] if quick else stacks)]
+    if task == "solve_mat":
+        systems = [(7, 3, 2)] if quick else [(1, 8, 8), (4096, 8, 8), (256, 32, 32), (1, 500, 100)]
+        return [Case(task, *system) for system in systems]
     if task == "single":
         return [Case(task, 1, n, k) for n in ([37] if quick else [64, 251, 1000]) for k in (1, 8, 64)]
     if task == "rules":

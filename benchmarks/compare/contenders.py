@@ -22,6 +22,7 @@ CONTENDERS: dict[Task, list[Contender]] = {
     "batch": [
         Contender("cholup bank", "with_cholup.bank", "cholup"),
         Contender("cholup array", "with_cholup.array", "cholup"),
+        Contender("cholup new array", "with_cholup.new_array", "cholup"),
         FLOOR,
         Contender("Textbook C", "with_c.textbook"),
         HYHOUND,
@@ -40,6 +41,18 @@ CONTENDERS: dict[Task, list[Contender]] = {
         Contender("LAPACK refactoring", "with_scipy.refactor"),
         NUMPY,
         TORCH,
+    ],
+    "cholesky": [
+        Contender("cholup", "with_cholup.cholesky", "cholup"),
+        Contender("NumPy", "with_numpy.cholesky"),
+        Contender("PyTorch", "with_torch.cholesky"),
+        Contender("Jitted JAX", "with_jax.cholesky"),
+    ],
+    "solve_mat": [
+        Contender("cholup", "with_cholup.solve_mat", "cholup"),
+        Contender("NumPy, from the matrix", "with_numpy.solve_mat"),
+        Contender("PyTorch", "with_torch.solve_mat"),
+        Contender("Jitted JAX", "with_jax.solve_mat"),
     ],
     "rules": [
         Contender("cholup", "with_cholup.rule", "cholup"),

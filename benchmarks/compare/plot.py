@@ -8,8 +8,9 @@ from .cases import SWEEP_BATCH, SWEEP_DIM
 from .contenders import CONTENDERS
 from .measure import Results
 
-COLORS = ["#0b3d91", "#2f9be0", "#555555", "#d55e00", "#009e73", "#a6761d", "#cc79a7", "#7b52ab", "#e6ab02", "#b2182b"]
-MARKERS = "oo s^vDPX*"
+COLORS = ["#0b3d91", "#2f9be0", "#8fcbf2", "#555555"]  # cholup and the floor, and then the peers
+COLORS += ["#d55e00", "#009e73", "#a6761d", "#cc79a7", "#7b52ab", "#e6ab02", "#b2182b"]
+MARKERS = "ooo s^vDPX*"
 STYLES = {
     "cholup": {"linewidth": 3, "markersize": 6, "zorder": 3},
     "peer": {"linewidth": 1.2, "markersize": 4.5},

@@ -18,7 +18,7 @@ FORGETTING, RIDGE = 0.99, 0.1  # of a scan without a window; the ridge fades
 
 
 class Trial(NamedTuple):
-    """A contender, ready to run. `result` gives lower factors, weights or paths, batch first; the floor has none."""
+    """A contender, ready to run. `result` gives factors, solutions, weights or paths, batch first; a floor none."""
 
     step: Callable[[], object]
     result: Callable[[], Any] | None
@@ -32,7 +32,10 @@ def keeping(call: Callable[[], Any], convert: Callable[[Any], Any] = np.asarray)
 
 @dataclass
 class Factors:
-    """Add the rows of `X`, of shape (batch, k, d), to the matrices of the lower factors that `factors` returns."""
+    """Add the rows of `X`, of shape (batch, k, d), to the matrices of the lower factors that `factors` returns.
+
+    Or factor those matrices, or solve with them for the columns that `sides` returns.
+    """
 
     case: Case
     distinct: Array
@@ -44,8 +47,15 @@ class Factors:
     def matrices(self) -> Array:
         return self._repeat(self.distinct @ self.distinct.mT)
 
+    def sides(self) -> Array:
+        return self.X.mT.copy()
+
     def expected(self, items: Array) -> Array:
         L, X = self.distinct[items % len(self.distinct)].astype(float), self.X[items].astype(float)
+        if self.case.task == "cholesky":
+            return L
+        if self.case.task == "solve_mat":
+            return np.linalg.solve(L @ L.mT, X.mT)
         return np.linalg.cholesky(L @ L.mT + X.mT @ X)
 
     def _repeat(self, distinct: Array) -> Array:
@@ -119,7 +129,7 @@ def check(problem: Factors | Weights | Streams, result: Any) -> float:
     actual, expected = np.asarray(result)[items], problem.expected(items)
     if isinstance(problem, Streams):
         actual = actual[:, problem.checked_rows]
-    elif not case.rule:  # a factor is unique only up to the signs of its columns
+    elif case.task in ("batch", "single"):  # a factor is unique only up to the signs of its columns
         actual = np.tril(actual) * np.sign(np.diagonal(actual, axis1=1, axis2=2))[:, None, :]
     error = float(np.abs(actual - expected).max() / np.abs(expected).max())
     if not error < (1e-4 if case.dtype == "float32" else 1e-10):

@@ -9,6 +9,8 @@ from .measure import Outcome, Results
 TITLES: dict[Task, str] = {
     "batch": "Rank-1 updates of a batch, in float32",
     "single": "Rank-k updates of one factor, in float64",
+    "cholesky": "Factoring a batch into a new array, in float64",
+    "solve_mat": "Solving for k right-hand sides with each factor, in float64",
     "rules": "Learning rules on batch × n_post × n_pre weights, in float32",
     "scan": "A result for every row of batch × rows × d series, in float64",
 }

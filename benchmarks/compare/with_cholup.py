@@ -1,4 +1,4 @@
-"""cholup, in place where it can be."""
+"""cholup, in place where it can be, and in the plain calls that return a new array."""
 
 from functools import partial
 
@@ -18,6 +18,18 @@ def bank(problem: Factors) -> Trial:
 def array(problem: Factors) -> Trial:
     L = problem.factors()
     return Trial(partial(cholup.update, L, problem.X[:, 0], out=L), lambda: L)
+
+
+def new_array(problem: Factors) -> Trial:
+    return keeping(partial(cholup.update, problem.factors(), problem.X[:, 0]))
+
+
+def cholesky(problem: Factors) -> Trial:
+    return keeping(partial(cholup.cholesky, problem.matrices()))
+
+
+def solve_mat(problem: Factors) -> Trial:
+    return keeping(partial(cholup.solve_mat, problem.factors(), problem.sides()))
 
 
 def single(problem: Factors, order: str) -> Trial:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .problems import Array, Factors, Trial, Weights
+from .problems import Array, Factors, Trial, Weights, keeping
 from .with_numpy import row_terms
 
 jax.config.update("jax_platforms", "cpu")
@@ -25,6 +25,22 @@ def compiled(
         state = run(state, *arguments).block_until_ready()
 
     return Trial(step, lambda: read(np.array(state)))  # a copy, since a view would prevent donation
+
+
+def in_float64(function: Callable[..., Any], *inputs: Array) -> Trial:
+    """A function with no state. The setting outlasts the call, but a process serves one contender."""
+    jax.config.update("jax_enable_x64", True)
+    arguments = [jnp.array(array) for array in inputs]
+    run = jax.jit(function).lower(*arguments).compile()
+    return keeping(lambda: run(*arguments).block_until_ready())
+
+
+def cholesky(problem: Factors) -> Trial:
+    return in_float64(lambda A: jax.lax.linalg.cholesky(A, symmetrize_input=False), problem.matrices())
+
+
+def solve_mat(problem: Factors) -> Trial:
+    return in_float64(lambda L, B: jax.scipy.linalg.cho_solve((L, True), B), problem.factors(), problem.sides())
 
 
 def update(problem: Factors) -> Trial:

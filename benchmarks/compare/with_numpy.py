@@ -1,10 +1,11 @@
 """NumPy, with its temporaries allocated beforehand."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .problems import RATE, Factors, Trial, Weights
+from .problems import RATE, Factors, Trial, Weights, keeping
 
 
 def refactor(problem: Factors) -> Trial:
@@ -20,6 +21,15 @@ def refactor(problem: Factors) -> Trial:
         L = np.linalg.cholesky(np.add(total, A, out=total))
 
     return Trial(step, lambda: L)
+
+
+def cholesky(problem: Factors) -> Trial:
+    return keeping(partial(np.linalg.cholesky, problem.matrices()))
+
+
+def solve_mat(problem: Factors) -> Trial:
+    """NumPy has no triangular solve."""
+    return keeping(partial(np.linalg.solve, problem.matrices(), problem.sides()))
 
 
 def row_terms(rule: str, post: Any, extra: Any) -> tuple[Any, Any]:

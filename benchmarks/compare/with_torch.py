@@ -1,10 +1,11 @@
-"""PyTorch, writing into tensors allocated beforehand."""
+"""PyTorch, whose updates write into tensors allocated beforehand."""
 
 import os
+from functools import partial
 
 import torch
 
-from .problems import Factors, Trial
+from .problems import Factors, Trial, keeping
 
 torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 torch.set_grad_enabled(False)
@@ -20,3 +21,12 @@ def refactor(problem: Factors) -> Trial:
         torch.linalg.cholesky_ex(add_gram(A, columns, X, out=total), out=(L, info))
 
     return Trial(step, L.numpy)
+
+
+def cholesky(problem: Factors) -> Trial:
+    return keeping(partial(torch.linalg.cholesky_ex, torch.from_numpy(problem.matrices())), lambda both: both.L.numpy())
+
+
+def solve_mat(problem: Factors) -> Trial:
+    B, L = torch.from_numpy(problem.sides()), torch.from_numpy(problem.factors())
+    return keeping(partial(torch.cholesky_solve, B, L), torch.Tensor.numpy)
