@@ -163,7 +163,7 @@ def test_batch_shapes_and_other_dtypes(backend, dim):
         for A in 4 * identities, (4 * identities).astype(int), (4 * identities).astype(">f8"):
             np.testing.assert_array_equal(cholup.cholesky(A), 2 * identities, strict=True)
             assert np.isnan(cholup.cholesky(A, mask=False)).all()
-            assert (4 * identities == A).all()
+            np.testing.assert_array_equal(A, 4 * identities)
     assert cholup.cholesky(np.zeros((2, 0, 0))).shape == (2, 0, 0)
 
 

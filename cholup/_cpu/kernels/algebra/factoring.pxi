@@ -41,7 +41,6 @@ cdef inline unsigned factor_panel(const Matrix* f, Py_ssize_t k, int width, cons
     cdef num row[FACTORED_COLUMNS]
     cdef vec inverses[FACTORED_COLUMNS]
     cdef vec squares
-    cdef lanemask positive
     cdef unsigned good = ALL_LANES
     cdef Py_ssize_t i
     cdef int r, j, m
@@ -53,9 +52,8 @@ cdef inline unsigned factor_panel(const Matrix* f, Py_ssize_t k, int width, cons
                 row[j] = subtract_product(row[m], corner[j][m], row[j])
             lanes_at(f, k + r, k + j)[0] = row[j] = scaled(row[j], inverses[j])
             corner[r][j], squares = conjugate(row[j]), subtract_square(row[j], squares)
-        positive = less(floors[r], squares)
-        good &= bits_of(positive)
-        lanes_at(f, k + r, k + r)[0] = as_num(any_root(choose(positive, squares, splat(1)), &inverses[r]))
+        good &= lanes_below(floors[r], squares)
+        lanes_at(f, k + r, k + r)[0] = as_num(any_root(squares, &inverses[r]))
     for i in range(k + width, f.dim):
         for j in range(width):
             row[j] = lanes_at(f, i, k + j)[0]

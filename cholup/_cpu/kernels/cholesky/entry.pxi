@@ -21,7 +21,7 @@ cdef int read_matrices(CholeskyJob* job, matrices, mask, cnp.ndarray status) exc
 
 def factors_in_lanes(Py_ssize_t items, Py_ssize_t dim):
     """Whether a stack of this shape is for `cholesky`, rather than for LAPACK."""
-    return items == 0 or dim <= LARGEST_FACTORED_ACROSS * sqrt(lanes_filled(items))
+    return items == 0 or dim <= LARGEST_FACTORED_ACROSS * sqrt(lanes_filled(items) / PARTS)
 
 
 def cholesky(matrices, out, mask, status, bint semidefinite, bint blanks):

@@ -131,13 +131,13 @@ cdef inline Prefetcher* prefetch_group(Prefetcher* prefetcher, char** origins, c
                                        const Group* group, const Square* room) noexcept nogil:
     # Its matrices and then their places in the target, if each is contiguous.
     cdef const Matrix* f = &job.source.first
-    cdef Py_ssize_t size = f.dim * f.dim * SCALAR_BYTES
+    cdef Py_ssize_t size = f.dim * f.dim * SCALAR_BYTES, lines = pairing_of(f, &room.matrix).count
     if group.used < LANES or size <= TINY_FACTOR_BYTES or f.down + f.across != (f.dim + 1) * SCALAR_BYTES:
         return NULL
     find_rows(origins, f.data, &job.source.axes, group.item)
     find_rows(origins + LANES, job.target.first.data, &job.target.axes, group.item)
     begin_prefetch(prefetcher, Patch(0, size, 1, 0), origins, LANES if origins[0] == origins[LANES] else 2 * LANES,
-                   f.dim * f.dim // (2 * FACTORED_COLUMNS) + 2 * PREFETCHES_PER_LINE * pairing_of(f, &room.matrix).count)
+                   f.dim * f.dim // (2 * FACTORED_COLUMNS) + 2 * PREFETCHES_PER_LINE * lines)
     return prefetcher
 
 

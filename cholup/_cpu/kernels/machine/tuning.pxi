@@ -78,7 +78,7 @@ cdef enum:
 
 # Factoring.
 cdef enum:
-    LARGEST_FACTORED_ACROSS = 192  # dim of a full group, against LAPACK, and against scratch
+    LARGEST_FACTORED_ACROSS = 192  # dim of a full group of reals, against LAPACK, and against scratch
     PREFETCHES_PER_LINE = 3  # rows of a panel that take as long as moving a line, to pace the prefetching evenly
     FACTORED_COLUMNS = 4 // PARTS  # of a panel, as registers allow
     FACTORED_ROWS = 2 + 2 * WIDEST * (1 - IS_COMPLEX)  # of it at a time, likewise; it divides FACTORED_COLUMNS
