@@ -41,6 +41,15 @@ def test_factors(cpu_backend, any_dtype, rng, fence, lower):
 
 
 @pytest.mark.parametrize("lower", [True, False])
+def test_skipped_factors_are_copied(cpu_backend, any_dtype, rng, fence, lower):
+    for batch, dim in SHAPES:
+        L, x = builders.problem(rng, batch, dim, any_dtype)
+        given = L if lower else reference.adjoint(L)
+        out = cholup.update(fence(given), x, mask=False, lower=lower, out=fence(np.full_like(L, np.nan)))
+        np.testing.assert_array_equal(out, given)
+
+
+@pytest.mark.parametrize("lower", [True, False])
 def test_deleting_and_inserting(cpu_backend, any_dtype, rng, fence, lower):
     def oriented(factors):
         return factors if lower else reference.adjoint(factors)

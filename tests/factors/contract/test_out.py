@@ -103,3 +103,32 @@ def test_out_may_overlap_the_factors_in_another_arrangement(backend, shape, rng,
     array = backend.array(L.copy())
     result = cholup.update(array, backend.array(x), out=view(array))
     assert_factor(backend.host(result), reference.updated(L, x))
+
+
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize("batch, dim", [(70, 1), (70, 3), (53, 16), (35, 32), (1, 37), (19, 104), (3, 150), (1, 250)])
+def test_another_array_gets_the_same_bits_as_a_call_in_place(cpu_backend, any_dtype, rng, batch, dim, lower):
+    L, x = builders.problem(rng, batch, dim, any_dtype)
+    weight, mask = np.ones(batch), np.ones(batch, bool)
+    if batch > 8:  # the first groups only add weight
+        weight[[-2, -3]], x[-3], x[-4, -1], L[-5, -1, 0], mask[[-1, -6, -7]] = -1, 1e3, np.nan, np.inf, False
+    given = np.where(np.tri(dim, dtype=bool), L, np.nan)
+    given = given if lower else reference.adjoint(given)
+    triangle = np.tril if lower else np.triu
+    alike = [layouts.c_order, layouts.transposed]
+    others = [layouts.f_order, layouts.padded, layouts.strided, layouts.backwards]
+    pairs = [(each, each) for each in alike + others] + [alike, alike[::-1], (layouts.f_order, layouts.c_order)]
+    for settings in [{"weight": weight, "mask": mask}, {"weight": -1.0}, {"mask": np.arange(batch) % 2 == 1}]:
+        settings |= {"decay": 0.9, "lower": lower, "return_status": True}
+        for source_layout, out_layout in pairs:
+            source, _ = layouts.lay_out(cpu_backend, given, source_layout)
+            out, buffer = layouts.lay_out(cpu_backend, np.full_like(L, 7), out_layout, fill=7)
+            expected, _ = layouts.lay_out(cpu_backend, given, out_layout)
+            _, expected_status = cholup.update(expected, x, out=expected, **settings)
+
+            _, status = cholup.update(source, x, out=out, **settings)
+
+            assert_same_bits(status, expected_status)
+            assert_same_bits(out, triangle(expected))
+            assert_same_bits(source, given)
+            assert np.count_nonzero(buffer == 7) == buffer.size - out.size

@@ -5,6 +5,9 @@ cdef struct CopyJob:
     Stack target
 
 
+include "renewing.pxi"
+
+
 cdef void copy_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const CopyJob* job = <CopyJob*> context
     cdef Group group
@@ -21,27 +24,6 @@ cdef void copy_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* _sc
     for item in range(start, stop):
         source, target = factor_of(&job.source, item), factor_of(&job.target, item)
         copy_factor(&source, &target)
-
-
-cdef void renew_items(const Stack* source, const Stack* target, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    # Copies the lower triangles into an array, and clears the upper ones.
-    cdef Matrix old, new
-    cdef Py_ssize_t item, i, k
-    for item in range(start, stop):
-        old, new = factor_of(source, item), factor_of(target, item)
-        for i in range(new.dim):
-            for k in range(i + 1, new.dim):
-                put_scalar(element(&new, i, k), 0)
-        copy_factor(&old, &new)
-
-
-cdef void renew_range(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
-    renew_items(&(<CopyJob*> context).source, &(<CopyJob*> context).target, start, stop)
-
-
-cdef int renew(const Stack* source, const Stack* target) except -1:
-    cdef CopyJob job = CopyJob(source[0], target[0])
-    return run(renew_range, &job, target.batch.size, 1, 5 + triangular(target.first.dim) * SCALAR_BYTES / 8.0, 0)
 
 
 def copy(source, target):

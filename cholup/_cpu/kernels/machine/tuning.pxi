@@ -48,6 +48,10 @@ cdef enum:
     TINY_FACTOR_BYTES = 2 * CACHE_LINE  # from item to item, against setting up a Prefetcher
     COLUMN_HEAD_LINES = 3  # cache lines at the top of a long column, before the hardware follows it
 
+# Filling a new array.
+cdef enum:
+    FLAT_FACTOR_REALS = 16_384  # in a factor, up to which a table of its triangle beats copying line by line
+
 # Rank 1.
 cdef enum:
     UPDATE_GROUPS = 4 // PARTS  # interleaved groups side by side: the wait for a square root, against registers

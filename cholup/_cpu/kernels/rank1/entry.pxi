@@ -48,7 +48,7 @@ cdef inline bint update_goes_across(const Stack* stack) noexcept nogil:
             or (stack.first.down != REAL_BYTES and fills_lanes(items, dim, transposed)))
 
 
-cdef inline Plan plan_in_place(const UpdateJob* job) noexcept nogil:
+cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
     cdef const Stack* stack = &job.stack
     if stack.interleaved:
         return Plan(update_interleaved, LANES * groups_to_update(job), rank_one_time(stack, True),
@@ -59,19 +59,6 @@ cdef inline Plan plan_in_place(const UpdateJob* job) noexcept nogil:
     cdef Py_ssize_t share = max(1, job.count // omp_get_max_threads())  # a thread each beats a larger group
     return Plan(update_tiles, min(<Py_ssize_t> members_at_once(job), share), rank_one_time(stack, False),
                 update_tiles_scratch(job), True)
-
-
-cdef void copy_and_update(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    cdef const UpdateJob* job = <UpdateJob*> context
-    renew_items(job.source, &job.stack, start, stop)
-    plan_in_place(job).task(context, start, stop, scratch)
-
-
-cdef inline Plan plan_update(const UpdateJob* job) noexcept nogil:
-    cdef Plan plan = plan_in_place(job)
-    if job.source != NULL:
-        plan.task = copy_and_update
-    return plan
 
 
 cdef inline int read_update(UpdateJob* job, x, weight, fade, mask, cnp.ndarray status) except -1:

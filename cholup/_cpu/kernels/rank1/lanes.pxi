@@ -292,22 +292,32 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
     cdef num* spare = parts.spare
     cdef num* triangle = parts.triangle
     cdef unsigned removing
-    cdef bint follows
+    cdef bint follows, gapless
     cdef Prefetcher prefetcher
     cdef Patch whole = patch_of(&stack.first, 0, dim)
     cdef Cursor cursor
     begin_cursor(job, &cursor, start, stop)
+    cdef Renewal renewal
+    cdef Py_ssize_t shift = 0, reached
+    begin_renewal(&renewal, job.source, stack, start, triangle)
     cdef bint more = next_passes(job, &cursor, p, 1)
     while more:
         more = next_passes(job, &cursor, upcoming, 1)
         prefetcher.pace = 0
         if tiny and p.group.item[LANES - 1] - p.group.item[0] == LANES - 1:
-            prefetch_after_group(stack.first.data + p.group.item[0] * stride, stride)
+            prefetch_after_group(stack.first.data + renewal.shift + p.group.item[0] * stride, stride)
         elif more:
-            find_rows(upcoming_origins, stack.first.data, &stack.axes, upcoming.group.item)
+            find_rows(upcoming_origins, stack.first.data + renewal.shift, &stack.axes, upcoming.group.item)
             begin_prefetch(&prefetcher, whole, upcoming_origins, upcoming.group.used, transposes_in(dim))
         p.change, change.x = &change, parts.x
         removing = begin_pass(job, p)
+        if job.source != NULL:  # a group with no gaps, that only adds weight, needs no copy first
+            reached = p.group.item[p.group.used - 1] + 1
+            gapless = reached - renewal.done == p.group.used and bits_of(change.adding) == first_lanes(p.group.used)
+            shift = renewal.shift if gapless else 0
+            if shift:
+                clear_before(&renewal, reached)
+            renew_before(&renewal, reached)
         if removing:
             # Only a single run of memory can be prefetched at a fixed distance.
             follows = prefetcher.pace and prefetcher.count == prefetcher.runs_left == 0
@@ -320,9 +330,10 @@ cdef void update_groups(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
             find_rows(origins, stack.first.data, &stack.axes, p.group.item)
             if bits_of(change.adding) != ALL_LANES:
                 repeat_a_lane(p, origins, dim)
-            add_transposing(&stack.first, origins, p.group.used, change.x, &change.fade, <Rotation*> spare,
+            add_transposing(&stack.first, origins, p.group.used, shift, change.x, &change.fade, <Rotation*> spare,
                             &prefetcher)
         if take_suspicion():
             open_group(stack, &p.group, NULL, triangle)
             report(job.status, p.sample, p.changed & nonfinite_lanes(triangle, triangular(dim)), BAD_FACTOR)
         p, upcoming = upcoming, p
+    renew_before(&renewal, stop)

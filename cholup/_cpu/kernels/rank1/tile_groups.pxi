@@ -35,7 +35,7 @@ cdef void absorb_blocks(const Member* members, int count, Py_ssize_t block) noex
     f.dim, f.across = min(f.dim - first, <Py_ssize_t> LANES), f.across - f.shrink * first
     for r in range(TILES_PER_BLOCK):
         load_across(x + r * TILE_WIDTH, vectors, r * TILE_WIDTH, TILE_WIDTH)
-    add_transposing(&f, origins, count, x, &fade, rotations, members.turns.prefetcher)
+    add_transposing(&f, origins, count, 0, x, &fade, rotations, members.turns.prefetcher)
     scatter_line(Line(<char*> rotations, NUM_BYTES, 0), tables, 4 * first * SCALAR_BYTES, SCALAR_BYTES, 4 * f.dim,
                  count)
 
@@ -44,12 +44,13 @@ cdef void prefetch_next_round(char** origins, const Member* members, int count, 
                               int upcoming_count, Py_ssize_t block, Py_ssize_t calls) noexcept nogil:
     cdef Prefetcher* prefetcher = members.turns.prefetcher
     cdef Matrix f = members.f
+    cdef Py_ssize_t shift = members.turns.shift
     cdef int g
     block += 1
     if block == blocks_in(f.dim):
         members, count, block = upcoming, upcoming_count, 0
     for g in range(count):
-        origins[g] = members[g].f.data
+        origins[g] = members[g].f.data + shift
     begin_prefetch(prefetcher, patch_of(&f, block * LANES, min((block + 1) * LANES, f.dim)), origins, count, calls)
 
 
@@ -93,7 +94,7 @@ cdef inline void absorb_columns(ColumnGroup* group, Py_ssize_t k) noexcept nogil
     cdef int j
     load_across(x, group.vectors, k, TURNED_COLUMNS)
     for j in range(TURNED_COLUMNS):
-        p = Place(&group.origins[0], group.count, element(&group.f, k + j, k + j) - group.f.data, SCALAR_BYTES,
+        p = Place(&group.origins[0], group.count, element(&group.f, k + j, k + j) - group.f.data, 0, SCALAR_BYTES,
                   &group.rotations[j], &x[j], group.fade)
         if size >= TURNED_COLUMNS:
             turn_values(&p, TURNED_COLUMNS - j, True, False, CONTIGUOUS)
@@ -157,17 +158,23 @@ cdef void add_columns(const Member* members, int count, const Member* upcoming, 
                 turn_below(&group, g, starts, k)
 
 
-cdef bint begin_member(const UpdateJob* job, Member* member, num* scratch, Prefetcher* prefetcher) noexcept nogil:
+cdef bint begin_member(const UpdateJob* job, Member* member, num* scratch, Prefetcher* prefetcher,
+                       Renewal* renewal) noexcept nogil:
     # Reads the sample. Returns whether it adds weight; if not, the item is finished here.
     cdef const Matrix* f = &member.f
     cdef Py_ssize_t block, blocks = blocks_in(f.dim)
     cdef real weight = get(address(&job.weight, member.sample))
     cdef vec amplitude = root(magnitude(splat(weight)))
     cdef signed char* status = job.status + member.sample
-    member.turns = Turns(<scalar*> (scratch + blocks), scratch, prefetcher)
+    member.turns = Turns(<scalar*> (scratch + blocks), scratch, prefetcher, renewal.shift if rows_first(f) else 0)
     member.fade = get(address(&job.fade, member.sample))
     load_vector(scratch, address(&job.x, member.sample), job.x.step, f.dim)
-    if nonfinite_lanes(scratch, blocks) or not isfinite(weight):
+    cdef bint finite = isfinite(weight) and not nonfinite_lanes(scratch, blocks)
+    if member.turns.shift and finite and weight >= 0:  # `turn_along` fills this item
+        renew_before(renewal, member.sample)
+        renewal.done += 1
+    renew_before(renewal, member.sample + 1)
+    if not finite:
         status[0] = NOT_FINITE
         return False
     for block in range(blocks):
@@ -204,7 +211,9 @@ cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef Py_ssize_t blocks = blocks_in(job.stack.first.dim)
     cdef int g, count, present, adding
     cdef Prefetcher prefetcher
+    cdef Renewal renewal
     align_to_items(job, &start, &stop, 1)
+    begin_renewal(&renewal, job.source, &job.stack, start, NULL)
     count = next_members(job, &start, stop, upcoming)
     while count:
         memcpy(members, upcoming, count * sizeof(Member))
@@ -213,7 +222,7 @@ cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
             members[adding] = members[g]
             look_ahead(&members[adding].f, (upcoming[g] if g < count else members[g]).f.data)
             adding += begin_member(job, &members[adding], <num*> scratch + adding * MEMBER_VECTORS * blocks,
-                                   &prefetcher)
+                                   &prefetcher, &renewal)
         for g in range(adding if adding > 1 else 0):
             members[g].f.ahead = 0  # the Prefetcher does that instead
         begin_prefetch(&prefetcher, Patch(0, 0, 0, 0), NULL, 0, 1)
@@ -226,3 +235,4 @@ cdef void update_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* s
         for g in range(adding if take_suspicion() else 0):
             if not factor_is_finite(&members[g].f):
                 job.status[members[g].sample] = BAD_FACTOR
+    renew_before(&renewal, stop)

@@ -4,6 +4,7 @@ cdef struct Turns:
     scalar* rotations  # every column's, as four scalars in the order of a Rotation's fields
     num* x  # what they act on
     Prefetcher* prefetcher
+    Py_ssize_t shift  # bytes from the whole tiles of contiguous rows to their old values
 
 
 cdef inline void remember(scalar* rotations, Py_ssize_t k, const Rotation* rotation) noexcept nogil:
@@ -38,13 +39,15 @@ cdef inline void turn_backwards(void* turns, const Matrix* f, Py_ssize_t block, 
     turn_tile((<Turns*> turns).rotations, (<Turns*> turns).x + block, f, block, k, access, True)
 
 
-cdef inline void turn_square(const scalar* rotations, char** rows, Py_ssize_t at, num* x) noexcept nogil:
+cdef inline void turn_square(const scalar* rotations, char** rows, Py_ssize_t at, Py_ssize_t shift,
+                             num* x) noexcept nogil:
     # LANES columns of contiguous rows. Transposing one tile hides the wait for x in the other.
     cdef num entries[LANES]
     cdef Rotation rotation
     cdef int j
     for j in range(TILES_PER_BLOCK):
-        load_transposed_nums(&entries[j * TILE_WIDTH], rows, at + j * TILE_WIDTH * SCALAR_BYTES, LANES, TILE_WIDTH, 0)
+        load_transposed_nums(&entries[j * TILE_WIDTH], rows, at + shift + j * TILE_WIDTH * SCALAR_BYTES, LANES,
+                             TILE_WIDTH, 0)
     for j in range(LANES):
         rotation = recall(rotations, j)
         entries[j] = turn(&rotation, entries[j], x)
@@ -58,8 +61,10 @@ cdef void turn_along(const Turns* turns, const Matrix* f, Py_ssize_t block) noex
     cdef char* rows[LANES]
     cdef const scalar* rotations = turns.rotations
     cdef Prefetcher* prefetcher = turns.prefetcher
-    cdef Py_ssize_t n, at, ahead = f.ahead
+    cdef Py_ssize_t n, at, shift = turns.shift, ahead = f.ahead + shift if f.ahead else 0
     cdef int r
+    if shift:
+        renew_around_tiles(f, shift, block)
     if access_at(f, block, 0) != BY_ROWS:
         for n in range(block * TILES_PER_BLOCK):
             prefetch_next(prefetcher, 1)
@@ -75,7 +80,7 @@ cdef void turn_along(const Turns* turns, const Matrix* f, Py_ssize_t block) noex
                     prefetch_far(rows[r] + (at + ahead + CACHE_LINE - 1))
                     if NUM_BYTES > CACHE_LINE:
                         prefetch_far(rows[r] + (at + ahead + 2 * CACHE_LINE - 1))
-            turn_square(rotations + 4 * LANES * n, reusable(rows), at, &x)
+            turn_square(rotations + 4 * LANES * n, reusable(rows), at, shift, &x)
     turns.x[block] = x
 
 

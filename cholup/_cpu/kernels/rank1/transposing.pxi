@@ -12,6 +12,7 @@ cdef struct Place:
     char** origins
     int used
     Py_ssize_t at
+    Py_ssize_t shift  # bytes from there to the old values
     Py_ssize_t step
     Rotation* rotation  # that of the column
     num* x  # that of the row
@@ -30,7 +31,7 @@ cdef inline void turn_values(Place* p, int count, bint has_pivot, bint by_rows, 
     for j in range(TILE_WIDTH):
         values[j] = zeros()
     if spacing == CONTIGUOUS:
-        load_transposed_nums(values, in_memory(p.origins), p.at, LANES, count, 0)
+        load_transposed_nums(values, in_memory(p.origins), p.at + p.shift, LANES, count, 0)
     else:
         values[0] = load_num(p.origins[0] + p.at) if spacing == ADJACENT else gather_num(p.origins, p.at)
     if has_pivot and not by_rows:
@@ -86,7 +87,7 @@ cdef inline void finish_line(Place* p, Py_ssize_t left, Prefetcher* prefetcher, 
         turn_up_to(p, left, by_rows, by_rows, spacing)
 
 
-cdef inline void add_lines(Matrix f, char** origins, int used, num* x, vec fade, Rotation* rotations,
+cdef inline void add_lines(Matrix f, char** origins, int used, Py_ssize_t shift, num* x, vec fade, Rotation* rotations,
                            Prefetcher* prefetcher, bint by_rows, Spacing spacing) noexcept nogil:
     cdef Py_ssize_t n
     cdef Rotation rotation
@@ -96,29 +97,30 @@ cdef inline void add_lines(Matrix f, char** origins, int used, num* x, vec fade,
         prefetch_next(prefetcher, 1)
         if by_rows:
             rest = x[n]
-            p = Place(origins, used, n * f.down, f.across, rotations, &rest, fade)
+            p = Place(origins, used, n * f.down, shift, f.across, rotations, &rest, fade)
             finish_line(&p, n + 1, prefetcher, True, spacing)
         else:
-            p = Place(origins, used, element(&f, n, n) - f.data, f.down, &rotation, x + n, fade)
+            p = Place(origins, used, element(&f, n, n) - f.data, shift, f.down, &rotation, x + n, fade)
             turn_up_to(&p, f.dim - n, True, False, spacing)
             rotations[n] = rotation
             finish_line(&p, f.dim - n - values_at_once(spacing), prefetcher, False, spacing)
 
 
-cdef void add_transposing(const Matrix* f, char** origins, int used, num* x, const vec* fade, Rotation* rotations,
-                          Prefetcher* prefetcher) noexcept nogil:
+cdef void add_transposing(const Matrix* f, char** origins, int used, Py_ssize_t shift, num* x, const vec* fade,
+                          Rotation* rotations, Prefetcher* prefetcher) noexcept nogil:
     # `origins` are the first elements of factors shaped like f. Any lane may be written, even past `used`, so one with
     # no item of its own must repeat another in all its inputs. Leaves each column's rotation in `rotations`.
+    # Factors with contiguous rows or columns are loaded from `shift` bytes away.
     if access_of(f) == BY_ROWS:
-        add_lines(f[0], origins, used, x, fade[0], rotations, prefetcher, True, CONTIGUOUS)
+        add_lines(f[0], origins, used, shift, x, fade[0], rotations, prefetcher, True, CONTIGUOUS)
     elif access_of(f) == BY_COLUMNS:
-        add_lines(f[0], origins, used, x, fade[0], rotations, prefetcher, False, CONTIGUOUS)
+        add_lines(f[0], origins, used, shift, x, fade[0], rotations, prefetcher, False, CONTIGUOUS)
     elif are_adjacent(origins):
-        add_lines(f[0], origins, used, x, fade[0], rotations, prefetcher, False, ADJACENT)
+        add_lines(f[0], origins, used, shift, x, fade[0], rotations, prefetcher, False, ADJACENT)
     elif rows_first(f):
-        add_lines(f[0], origins, used, x, fade[0], rotations, prefetcher, True, SCATTERED)
+        add_lines(f[0], origins, used, shift, x, fade[0], rotations, prefetcher, True, SCATTERED)
     else:
-        add_lines(f[0], origins, used, x, fade[0], rotations, prefetcher, False, SCATTERED)
+        add_lines(f[0], origins, used, shift, x, fade[0], rotations, prefetcher, False, SCATTERED)
 
 
 cdef inline Py_ssize_t transposes_in(Py_ssize_t dim) noexcept nogil:
