@@ -16,7 +16,7 @@ from .._core.summaries import Design
 from . import loader
 
 if TYPE_CHECKING:
-    from .kernels import FactorKernels, Kernels
+    from .kernels import FactorKernels
 
 
 def _kernels(*stacks: Factors) -> FactorKernels:
@@ -139,15 +139,6 @@ def plain_rule(
 ) -> tuple[Array, Array] | None:
     kernels = loader.active.kernels.get(weights.dtype) if type(weights) is np.ndarray else None
     return None if kernels is None else kernels.plain_rule(rule, weights, out, pre, post, other, rates, beta, mask)
-
-
-def plain_least_squares(
-    bank: Packed, weights: Any, out: Any, pre: Any, error: Any, mask: Any
-) -> tuple[Array, Array] | None:
-    kernels: Kernels | None = bank.kernels
-    if kernels is None:
-        return None
-    return kernels.plain_least_squares(bank, weights, out, pre, error, mask, kernels.learn_rule)
 
 
 def plain_feed(

@@ -27,9 +27,9 @@ def apply_least_squares(
     packed = factor._packed
     if packed.dtype.kind == "c":
         raise TypeError(f"factor is {packed.dtype}, and the learning rules are real: use RecursiveLeastSquares instead")
-    if type(return_status) is bool:
+    if type(return_status) is bool and (kernels := packed.kernels):
         with factor._lock:
-            if done := cpu.plain_least_squares(packed, weights, out, pre, error, mask):
+            if done := kernels.plain_least_squares(packed, weights, out, pre, error, mask, kernels.learn_rule):
                 return conclude(done[0], done[1], return_status)
     check_row_order("pre", pre, {"error": error, "mask": mask})
     with together(weights=weights, pre=pre, error=error, factor=packed.data, mask=mask, out=out), factor._lock:

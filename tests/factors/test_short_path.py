@@ -9,7 +9,7 @@ from support.checks import assert_same_bits
 
 import cholup
 from cholup import rules
-from cholup._cpu import launcher
+from cholup._cpu import launcher, loader
 from cholup._factors import bank, updates
 from cholup._models import base
 from cholup._rules import apply
@@ -23,7 +23,7 @@ def both_ways(monkeypatch):
     """Runs a call that returns arrays, through the recogniser, which must take it, and then through the checks."""
 
     def compare(name, modules, call):
-        recogniser, taken, outcomes = getattr(launcher, name), [], []
+        recogniser, taken, outcomes = getattr(modules[0], name), [], []
 
         def watched(*arguments):
             taken.append(recogniser(*arguments))
@@ -128,7 +128,8 @@ def test_rules(cpu_backend, rng, both_ways, name, order, in_place):
             own = {"bcm": {"theta": theta}, "oja": {"beta": number}, "voja": {"scale": number}, "pes": {}}[name]
             return getattr(rules, name)(given, *vectors, learning_rate=number, **own, **keywords, return_status=True)
 
-        path = ("plain_least_squares", [launcher]) if name == "rls" else ("plain_rule", [apply])
+        kernels = loader.active.kernels[weights.dtype]
+        path = ("plain_least_squares", [kernels]) if name == "rls" else ("plain_rule", [apply])
         result, status = both_ways(*path, call)
         assert status[:2].tolist() == [0, cholup.Status.NOT_FINITE]
         assert_same_bits(result[:2], weights[:2])
