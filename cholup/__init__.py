@@ -7,8 +7,8 @@ from ._factors.bank import CholeskyBank
 from ._factors.factoring import cholesky
 from ._factors.holder import concatenate
 from ._factors.online_op import cholesky_update
-from ._factors.resize import delete, insert
-from ._factors.solves import color, inv_quad, logdet, solve_vec, whiten
+from ._factors.resize import delete, insert, insert_many
+from ._factors.solves import color, inv_quad, logdet, solve_mat, solve_vec, whiten
 from ._factors.updates import downdate, update, update_many
 from ._models.covariance import StreamingCovariance
 from ._models.least_squares import RecursiveLeastSquares
@@ -28,11 +28,13 @@ __all__ = [
     "delete",
     "downdate",
     "insert",
+    "insert_many",
     "inv_quad",
     "load",
     "logdet",
     "rules",
     "show_config",
+    "solve_mat",
     "solve_vec",
     "update",
     "update_many",

@@ -43,6 +43,22 @@ class OneFactor(Timed):
         cholup.solve_vec(self.L, self.b)
 
 
+class Matrices(Timed):
+    """A matrix of right-hand sides for each float64 factor."""
+
+    param_names = ("shape",)
+    params = ([(4096, 8, 8), (256, 32, 3), (1, 500, 100)],)
+
+    def setup(self, shape: tuple[int, int, int]) -> None:
+        self.limit_threads()
+        batch, dim, columns = shape
+        self.L = factors(batch, dim, "float64")
+        self.B = vectors(batch * dim, columns, "float64").reshape(shape)
+
+    def time_solve_mat(self, *_: object) -> None:
+        cholup.solve_mat(self.L, self.B)
+
+
 class LogDet(Timed):
     param_names = ("shape",)
     params = ([(4096, 16), (1, 1000)],)

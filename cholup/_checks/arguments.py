@@ -121,7 +121,8 @@ def check_vectors(name: str, vectors: Any, batch: Shape, dim: int, dtype: np.dty
     """A stack of vectors with every axis of its broadcast with the batch, and the shape of that broadcast."""
     b = as_floats(name, vectors, dtype)
     if b.shape[-1:] != (dim,):
-        hint = f": if its columns are the vectors, pass {name}.mT" if b.shape[-2:-1] == (dim,) else ""
+        fix = "use solve_mat" if name == "b" else f"pass {name}.mT"
+        hint = f": if its columns are the vectors, {fix}" if b.shape[-2:-1] == (dim,) else ""
         raise ValueError(f"{name} has shape {b.shape}, but must be a stack of vectors, shape (..., {dim}){hint}")
     shape = b.shape[:-1]
     if batch and shape != batch:
@@ -131,6 +132,7 @@ def check_vectors(name: str, vectors: Any, batch: Shape, dim: int, dtype: np.dty
             raise ValueError(
                 f"{name} has shape {b.shape}, which does not broadcast with the batch {batch}: "
                 f"it should be {(*batch, dim)}, with any further axes in front"
+                + (f". For matrices (..., {dim}, k), use solve_mat" if name == "b" and b.shape[-2] == dim else "")
             ) from None
         b = b[(None,) * (len(shape) + 1 - b.ndim)]
     return b, shape

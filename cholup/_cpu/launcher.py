@@ -65,14 +65,21 @@ def solve(
     return out.real.copy() if squared and out.dtype.kind == "c" else out, status
 
 
+def solve_into(factors: Factors, b: Array, out: Array) -> Array:
+    """Write A⁻¹ b to vectors with any strides, and return their status."""
+    status = np.zeros(out.shape[:-1], np.int8)
+    _kernels(factors).solve(factors, b, out, status, True, True, chosen_items(factors))
+    return status
+
+
 def multiply(factors: Factors, z: Array, shape: tuple[int, ...], adjoint: bool) -> Array:
     out = np.empty((*shape, z.shape[-1]), z.dtype)
     _kernels(factors).multiply(factors, z, out, np.zeros(shape, np.int8), adjoint, chosen_items(factors))
     return out
 
 
-def insert(factors: Array, result: Array, position: int, column: Array) -> Array:
-    return _kernels(factors).insert(factors, result, position, column)
+def insert(factors: Array, result: Array, position: int, columns: Array) -> Array:
+    return _kernels(factors).insert(factors, result, position, columns)
 
 
 def delete(factors: Array, result: Array, position: int) -> Array:

@@ -27,7 +27,7 @@ from .._cpu.launcher import plain_update
 from .._devices import device_name, launcher_for, launcher_named, together
 from .._saving.state import Settings
 from .holder import Holder
-from .solves import log_determinants, multiply, substitute
+from .solves import log_determinants, multiply, solve_columns, substitute
 from .triangle import check_lower_factors
 
 # What collinear samples leave in a pivot, as a share of its row's 1-norm: 32 and 256 times eps. It grows with the root
@@ -234,6 +234,12 @@ class CholeskyBank(Holder):
         """Return ``A⁻¹ b``, as `cholup.solve_vec`. With `index`, the batch is the items that it names."""
         with self._lock:
             return substitute(self._chosen(index, "b", b), "b", b, return_status, backward=True)
+
+    @returns_array
+    def solve_mat(self, B: ArrayLike, *, index: ArrayLike | None = None, return_status: bool = False) -> Any:
+        """Return ``A⁻¹ B``, as `cholup.solve_mat`. With `index`, the batch is the items that it names."""
+        with self._lock:
+            return solve_columns(self._chosen(index, "B", None), B, return_status)
 
     @returns_array
     def whiten(

@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks.arguments import check_factors, check_flag, check_vectors
-from .._core.arrays import Array, conjugated, namespace
+from .._checks.conversion import as_floats
+from .._core.arrays import Array, conjugated, namespace, on_gpu
 from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
 from .._core.returns import returns_array
-from .._core.status import Status, conclude
+from .._core.status import Status, any_failed, conclude
+from .._cpu import launcher as cpu_launcher
+from .._cpu import loader
 from .._devices import launcher_for, together
-from .triangle import check_lower_factors
+from .triangle import _MATRIX_ITSELF, _UPPER_FACTOR, check_lower_factors
 
 
 def substitute(
@@ -40,6 +43,44 @@ def substitute(
         return conclude(result if result.ndim else result[()], status, return_status)
 
 
+def _check_matrices(B: Any, factors: Factors) -> tuple[Array, tuple[int, ...]]:
+    """`B` with every axis of its broadcast with the batch, and the shape of that broadcast."""
+    (batch, dim), matrices = batch_and_dim(factors), as_floats("B", B, factors.dtype)
+    if matrices.shape[-2:-1] != (dim,):
+        hint = ": for a vector, or vectors along the last axis, use solve_vec"
+        raise ValueError(
+            f"B has shape {matrices.shape}, but must be a stack of matrices, shape (..., {dim}, k)"
+            f"{hint if matrices.ndim == 1 or matrices.shape[-1:] == (dim,) else ''}"
+        )
+    try:
+        shape = batch if matrices.shape[:-2] == batch else np.broadcast_shapes(matrices.shape[:-2], batch)
+    except ValueError:
+        raise ValueError(f"B has shape {matrices.shape}, which does not broadcast with the batch {batch}") from None
+    return matrices[(None,) * (len(shape) + 2 - matrices.ndim)], shape
+
+
+def solve_columns(factors: Factors, B: Any, return_status: Any, lower: bool = True) -> Any:
+    """Check `B`, and solve for its columns as vectors. An item fails as a whole."""
+    with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors)}, B=B):
+        return_status = check_flag("return_status", return_status)
+        matrices, shape = _check_matrices(B, factors)
+        xp, columns_first = namespace(matrices), (-1, *range(len(shape) + 1))
+        result = xp.empty((*shape, *matrices.shape[-2:]), matrices.dtype)
+        b, x = conjugated(matrices, not lower).transpose(columns_first), result.transpose(columns_first)
+        if on_gpu(x):  # whose kernel writes only contiguous vectors
+            x[...], each = launcher_for(factors).solve(
+                factors, b, x.shape[:-1], forward=True, backward=True, squared=False
+            )
+        else:
+            each = cpu_launcher.solve_into(factors, b, x)
+        status = xp.zeros(shape, np.int8)
+        if on_gpu(each) or any_failed(each):
+            for code in (Status.BAD_FACTOR, Status.SINGULAR, Status.NOT_FINITE):  # the last has precedence
+                xp.copyto(status, code.value, where=(each == code.value).any(axis=0))
+            xp.copyto(result, np.nan, where=(status != 0)[..., None, None])
+        return conclude(conjugated(result, not lower), status, return_status)
+
+
 def multiply(factors: Factors, z: Any, adjoint: Any, lower: bool = True) -> Array:
     with together(**{"the bank" if isinstance(factors, Packed) else "L": storage(factors)}, z=z):
         adjoint = check_flag("adjoint", adjoint)
@@ -59,7 +100,8 @@ def log_determinants(factors: Factors) -> Array:
             _, status = launcher_for(factors).solve(
                 factors, zero, factors.batch, forward=False, backward=False, squared=True
             )
-            total = total + xp.log((status != Status.SINGULAR.value).astype(total.dtype))
+            if on_gpu(status) or any_failed(status):
+                total = total + xp.log((status != Status.SINGULAR.value).astype(total.dtype))
     return total
 
 
@@ -72,6 +114,7 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool | None = None, return_s
     L : array_like, shape (..., d, d)
     b : array_like, shape (..., d)
         Always a stack of vectors. Its batch axes broadcast with `L`'s, so many right-hand sides are (m, ..., d).
+        For the columns of a matrix, there is `solve_mat`.
     lower : bool, optional
         False if `L` is upper triangular, with ``A = Lᵀ L``. The default is that of `update`.
     return_status : bool
@@ -91,6 +134,36 @@ def solve_vec(L: ArrayLike, b: ArrayLike, *, lower: bool | None = None, return_s
     """
     factors, lower = check_lower_factors(L, lower, return_status is False)
     return substitute(factors, "b", b, return_status, backward=True, lower=lower)
+
+
+@returns_array
+def solve_mat(L: ArrayLike, B: ArrayLike, *, lower: bool | None = None, return_status: bool = False) -> Any:
+    """Return ``A⁻¹ B``, where ``A = L Lᵀ``.
+
+    Parameters
+    ----------
+    L : array_like, shape (..., d, d)
+    B : array_like, shape (..., d, k)
+        Always a stack of matrices, whose batch axes broadcast with `L`'s.
+    lower : bool, optional
+        As in `solve_vec`.
+    return_status : bool
+        Return each matrix's `Status` as well, instead of raising if some failed.
+
+    Raises
+    ------
+    FactorError
+        If a pivot is exactly zero, or something is not finite. Those matrices' results are all NaN.
+
+    Examples
+    --------
+    >>> import cholup
+    >>> cholup.solve_mat([[2.0, 0.0], [1.0, 1.0]], [[4.0, 6.0], [2.0, 4.0]])
+    array([[1., 1.],
+           [0., 1.]])
+    """
+    factors, lower = check_lower_factors(L, lower, return_status is False)
+    return solve_columns(factors, B, return_status, lower)
 
 
 @returns_array
@@ -145,10 +218,19 @@ def color(L: ArrayLike, z: ArrayLike, *, adjoint: bool = False, lower: bool | No
 def logdet(L: ArrayLike) -> Array:
     """Return ``log det A``, shape (...), from the diagonal of either triangle; ``-inf`` where `A` is singular.
 
+    On the CPU, an `L` that is symmetric and not diagonal is taken for `A` itself, and refused.
+
     Examples
     --------
     >>> import cholup
     >>> float(cholup.logdet([[2.0, 0.0], [7.0, 0.5]]))
     0.0
     """
-    return log_determinants(check_factors(L))
+    factors = check_factors(L)
+    mistakes = 0 if on_gpu(factors) else loader.active.kernels_for(factors.dtype).find_mistakes(factors)
+    if mistakes & _MATRIX_ITSELF and not mistakes & _UPPER_FACTOR:
+        raise ValueError(
+            "L looks like the symmetric matrix itself, not its factor: pass cholup.cholesky(L). "
+            "If its diagonal is that of the factor, pass np.tril(L)"
+        )
+    return log_determinants(factors)

@@ -1,7 +1,7 @@
 """Forecast a signal with a Gaussian process that remembers only its latest observations.
 
-Each observation adds a row and a column to the kernel matrix, and the oldest one leaves it. ``insert`` and ``delete``
-keep its factor current in O(window²) a step, where factoring again takes O(window³).
+Each observation adds a row and a column to the kernel matrix, and the oldest one leaves it. ``insert_many`` and
+``delete`` keep its factor current in O(window²) an observation, where factoring again takes O(window³).
 """
 
 import numpy as np
@@ -25,12 +25,21 @@ class SlidingGP:
         """Return the covariances of `x` with the inputs in the window, which run along the last axis."""
         return np.exp(-0.5 * (np.subtract.outer(x, self.inputs) / self.length_scale) ** 2)
 
-    def observe(self, x: float, y: float) -> None:
-        self.factor = cholup.insert(self.factor, -1, np.append(self.kernel(x), 1 + self.noise**2))
+    def observe(self, x: float | Floats, y: float | Floats) -> None:
+        """Take in one observation or several."""
+        held = len(self.inputs)
         self.inputs, self.targets = np.append(self.inputs, x), np.append(self.targets, y)
+        rows = self.kernel(self.inputs[held:])
+        rows[:, held:] += self.noise**2 * np.eye(len(rows))
+        self.factor = cholup.insert_many(self.factor, held, rows) if held else cholup.cholesky(rows)
         if len(self.inputs) > self.window:
-            self.factor = cholup.delete(self.factor, 0)
-            self.inputs, self.targets = self.inputs[1:], self.targets[1:]
+            self.factor = cholup.delete(self.factor, slice(-self.window))
+            self.inputs, self.targets = self.inputs[-self.window :], self.targets[-self.window :]
+
+    def leave_one_out_errors(self) -> Floats:
+        """Return each target's error when it is predicted from the others in the window."""
+        precision = cholup.solve_mat(self.factor, np.eye(len(self.targets)))
+        return precision @ self.targets / precision.diagonal()
 
     def predict(self, x: float | Floats) -> tuple[Floats, Floats]:
         """Return the mean and the standard deviation of the noise-free signal at `x`."""
@@ -52,16 +61,18 @@ def simulate(steps: int, noise: float, rng: np.random.Generator) -> tuple[Floats
 def main() -> None:
     gp = SlidingGP(window=100, length_scale=1.5, noise=0.1)
     times, values = simulate(2000, gp.noise, np.random.default_rng(0))
+    gp.observe(times[: gp.window], values[: gp.window])
     errors, covered = [], []
-    for time, value in zip(times, values, strict=True):
+    for time, value in zip(times[gp.window :], values[gp.window :], strict=True):
         mean, deviation = gp.predict(time)
         errors.append(value - mean)
         covered.append(abs(value - mean) < 1.96 * np.hypot(deviation, gp.noise))
         gp.observe(time, value)
 
-    print(f"{len(times)} forecasts, each from the last {gp.window} observations")
+    print(f"{len(errors)} forecasts, each from the last {gp.window} observations")
     print(f"root mean square error: {np.sqrt(np.mean(np.square(errors))):.3f} (the noise alone gives {gp.noise})")
     print(f"inside the 95% interval: {np.mean(covered):.1%}")
+    print(f"leave-one-out error in the last window: {np.sqrt(np.mean(gp.leave_one_out_errors() ** 2)):.3f}")
 
 
 if __name__ == "__main__":

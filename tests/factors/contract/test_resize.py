@@ -121,7 +121,7 @@ def test_refusals(backend):
         for position in [size, -size - 1]:
             with pytest.raises(IndexError, match="position"):
                 call(position)
-        for position in [1.0, True, None, [1]]:
+        for position in [1.0, True, None, [[1]]]:
             with pytest.raises(TypeError, match="position"):
                 call(position)
     for shape in [(), (4,), (5, 3), (5, 1), (2, 4), (2, 5, 4)]:

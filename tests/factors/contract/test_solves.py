@@ -196,3 +196,14 @@ def test_queries_by_index_meet_the_factors_that_it_names(backend, any_dtype, rng
     for name, expected in [("color", chosen @ x[..., None]), ("whiten", np.linalg.solve(chosen, x[..., None]))]:
         result = backend.host(getattr(bank, name)(backend.array(x), index=backend.array(index)))
         assert np.abs(result - expected[..., 0]).max() < 100 * np.finfo(any_dtype).eps * np.abs(expected).max()
+
+
+def test_logdet_refuses_the_matrix_itself_and_takes_any_factor(cpu_backend, dtype, rng):
+    A = reference.gram(builders.factors(rng, (), 5, dtype)).astype(dtype)
+    A += reference.adjoint(A)
+    for matrix in [A, [A, A], [[1.0, 0.5], [0.5, 1.0]]]:
+        with pytest.raises(ValueError, match=r"matrix itself.*cholup\.cholesky.*np\.tril"):
+            cholup.logdet(matrix)
+    R = np.linalg.cholesky(A, upper=True)
+    for factor in [R, R + np.tril(A, -1), reference.adjoint(R) + np.triu(A, 1)]:
+        assert_scalars(cholup.logdet(factor), np.linalg.slogdet(reference.widened(A)).logabsdet)

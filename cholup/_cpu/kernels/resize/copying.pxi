@@ -1,4 +1,4 @@
-# Copies between a factor and one with a variable more, and turns the pivots before that variable positive.
+# Copies between a factor and one with a block of variables more, and turns the pivots before them positive.
 
 cdef inline vec copy_run(const Matrix* source, const char* first, const Matrix* target, char* place, Py_ssize_t count,
                          bint by_rows, vec probe) noexcept nogil:
@@ -40,16 +40,21 @@ cdef bint copy_around(Matrix source, Matrix target, Py_ssize_t position) noexcep
     return not alarmed(probe)
 
 
-cdef void turn_upright(const Matrix* f, Py_ssize_t columns) noexcept nogil:
+cdef bint turn_upright(const Matrix* f, Py_ssize_t columns) noexcept nogil:
+    # Returns False if a modulus overflows: in those columns, or of any pivot.
     cdef Py_ssize_t i, k
     cdef num pivot, phase, entry
-    for k in range(columns):
+    cdef vec probe = splat(0)
+    for k in range(f.dim if IS_COMPLEX else columns):
         pivot = spread_element(f, element(f, k, k))
         phase = unphased(pivot, splat(1))
         if rarely(lane_num(phase, 0) != 1):
-            for i in range(k, f.dim):
+            probe = watch_num(probe, times(pivot, phase))
+            for i in range(k, f.dim if k < columns else 0):
                 entry = plus(times(spread_element(f, element(f, i, k)), phase), zeros())  # no negative zero
                 put_scalar(element(f, i, k), lane_num(as_num(real_part(entry)) if i == k else entry, 0))
+                probe = watch_num(probe, entry)
+    return not alarmed(probe)
 
 
 cdef void copy_items_around(void* context, Py_ssize_t start, Py_ssize_t stop, char* _scratch) noexcept nogil:
@@ -58,7 +63,6 @@ cdef void copy_items_around(void* context, Py_ssize_t start, Py_ssize_t stop, ch
     cdef Py_ssize_t item
     for item in range(start, stop):
         target = factor_of(&job.target, item)
-        job.status[item] = OK if copy_around(factor_of(&job.source, item), target, job.position) else BAD_FACTOR
-        turn_upright(&target, job.position)
-        if IS_COMPLEX and not factor_is_finite(&target):  # a modulus can overflow
+        if not (copy_around(factor_of(&job.source, item), target, job.position)
+                and turn_upright(&target, job.position)):
             job.status[item] = BAD_FACTOR

@@ -4,10 +4,13 @@ cdef struct ResizeJob:
     Stack source
     Stack target
     Py_ssize_t position
+    Py_ssize_t count  # of the variables from there on that only one of the two has
+    Operand columns  # of the larger matrix, for those that are inserted
     signed char* status
 
 
 include "copying.pxi"
+include "border.pxi"
 
 
 cdef inline cnp.ndarray zeros_for(Batch batch, Py_ssize_t length, int type_number):
@@ -25,96 +28,94 @@ cdef cnp.ndarray begin_resize(ResizeJob* job, factors, result, Py_ssize_t positi
     read_stack(&job.target, result)
     cdef cnp.ndarray status = zeros_for(job.target.batch, -1, cnp.NPY_INT8)
     job.position, job.status = position, codes_of(status)
+    job.count = llabs(job.target.first.dim - job.source.first.dim)
     cdef double time = triangular(job.target.first.dim + 8) * SCALAR_BYTES / 16.0
     run(copy_items_around, job, job.target.batch.size, 1, time, 0)
     return status
 
 
-cdef cnp.ndarray change_the_rest(const ResizeJob* job, Py_ssize_t first, x, double weight):
-    # A rank-1 change of the variables from `first` on.
+cdef cnp.ndarray change_the_rest(const ResizeJob* job, Py_ssize_t first, larger, double weight):
+    # Adds to the variables from `first` on, or takes from them, what they share with the block in the `larger` factors.
     cdef cnp.ndarray status = zeros_for(job.target.batch, -1, cnp.NPY_INT8)
-    cdef UpdateJob change
-    change.stack = job.target
-    change.stack.first.data = element(&job.target.first, first, first)
-    change.stack.first.dim -= first
-    run_update(&change, x, weight, 1.0, None, status)
+    cdef Py_ssize_t p = job.position, count = job.count
+    cdef Stack rest = job.target
+    cdef UpdateJob one
+    cdef ManyJob many
+    if first == rest.first.dim:
+        return status
+    rest.first = trailing_block(&job.target.first, first)
+    if count == 1:  # a rotation is cheaper than a reflection
+        one.stack = rest
+        run_update(&one, larger[..., p + 1:, p], weight, 1.0, None, status)
+    else:
+        many.stack = rest
+        run_many(&many, larger[..., p + count:, p:p + count].swapaxes(-1, -2), weight, 1.0, None, status, weight < 0)
     return status
 
 
 def delete(factors, result, Py_ssize_t position):
-    """The later variables take over what they shared with the deleted one."""
+    """The later variables take over what they shared with the deleted ones, which are as many as `result` lacks."""
     cdef ResizeJob job
     cdef Py_ssize_t item
     status = begin_resize(&job, factors, result, position)
-    added = change_the_rest(&job, position, factors[..., position + 1:, position], 1)
+    added = change_the_rest(&job, position, factors, 1)
     for item in range(job.target.batch.size):
         job.status[item] = BAD_FACTOR if codes_of(added)[item] else job.status[item]
     return status
 
 
-cdef int write_border(const Matrix* f, Py_ssize_t p, const char* column, Py_ssize_t step, const scalar* row,
-                      scalar* below) noexcept nogil:
-    # Fills row and column p, from l and from L₃₁ l in `below`. Returns the status that the column and the pivot give.
-    cdef double squares = get(column + p * step)
-    cdef vec probe = watch(splat(0), splat(squares))
-    cdef Py_ssize_t i
-    cdef scalar entry
-    for i in range(p):
-        probe, squares = watch_num(probe, splat_num(get_scalar(column + i * step))), squares - scalar_square(row[i])
-        put_scalar(element(f, p, i), scalar_conjugate(row[i]))
-    cdef real pivot = sqrt(squares)
-    put(element(f, p, p), pivot)
-    for i in range(p + 1, f.dim):
-        entry = get_scalar(column + i * step)
-        probe, below[i] = watch_num(probe, splat_num(entry)), scalar_over(entry - below[i], pivot)
-        put_scalar(element(f, i, p), below[i])
-    return NOT_FINITE if alarmed(probe) else OK if pivot > 0 else NOT_POSITIVE_DEFINITE
-
-
-cdef bint border_has_margin(const ResizeJob* job, Py_ssize_t item, real diagonal) noexcept nogil:
-    # Wherever the new variable stands, 1 − |p|² is the share of its diagonal entry that the others leave: the ratio of
-    # the determinants, over that entry.
-    cdef Matrix old = factor_of(&job.source, item), new = factor_of(&job.target, item)
-    cdef Py_ssize_t k, p = job.position
-    cdef double share = get(element(&new, p, p)) / sqrt(diagonal)
-    for k in range(p, old.dim):
-        share *= get(element(&new, k + 1, k + 1)) / scalar_modulus(get_scalar(element(&old, k, k)))
-    return share * share > least_margin(new.dim)
-
-
-def insert(factors, result, Py_ssize_t position, cnp.ndarray column):
-    """L₁₁ l = a₁,  pivot² = a₂ − lᴴl,  below = (a₃ − L₃₁ l) / pivot,  and L₃₃ gives up below·belowᴴ."""
-    cdef ResizeJob job
+cdef cnp.ndarray solve_for_each_new(const ResizeJob* job, Matrix block, b, out):
+    # Applies the inverse of that block of the result to the vectors (..., count, ·), and returns their status.
+    cdef cnp.ndarray status = zeros_for(job.target.batch, job.count, cnp.NPY_INT8)
     cdef SolveJob solving
-    cdef Operand columns
-    cdef Matrix f
-    cdef int border
-    status = begin_resize(&job, factors, result, position)
-    cdef Py_ssize_t item, size = job.target.first.dim
-    cdef cnp.ndarray row = zeros_for(job.target.batch, size, scalar_type())
-    cdef cnp.ndarray below = zeros_for(job.target.batch, size, scalar_type())
-    solved = zeros_for(job.target.batch, -1, cnp.NPY_INT8)
     solving.stack = job.target
-    solving.stack.first.dim = position
-    run_solve(&solving, column, row, solved, True, False)
-    if 0 < position < size - 1:
-        solving.stack.first.dim = size
-        run_solve(&solving, row, below, zeros_for(job.target.batch, -1, cnp.NPY_INT8), True, False, True)
-    read_operand(&columns, column, &job.target.batch)
-    for item in range(job.target.batch.size):
-        f = factor_of(&job.target, item)
-        border = write_border(&f, position, address(&columns, item), columns.step,
-                              <scalar*> cnp.PyArray_DATA(row) + item * size,
-                              <scalar*> cnp.PyArray_DATA(below) + item * size)
-        if border == NOT_FINITE or job.status[item] == OK:
-            job.status[item] = SINGULAR if border != NOT_FINITE and codes_of(solved)[item] == SINGULAR else border
-    if position + 1 < size:
-        removed = change_the_rest(&job, position + 1, below[..., position + 1:], -1)
-        for item in range(job.target.batch.size):
-            if codes_of(removed)[item] and job.status[item] == OK:
-                job.status[item] = BAD_FACTOR if codes_of(removed)[item] == BAD_FACTOR else NOT_POSITIVE_DEFINITE
-    for item in range(job.target.batch.size):
-        if job.status[item] == OK:
-            if not border_has_margin(&job, item, get(address(&columns, item) + position * columns.step)):
+    solving.stack.first = block
+    solving.stack.batch.shape[job.target.batch.ndim] = 1
+    solving.stack.batch.ndim += 1
+    run_solve(&solving, b, out, status, True, False)
+    return status
+
+
+cdef int judge_margins(const ResizeJob* job) except -1:
+    # Variable j's margin is 1 / (A⁻¹)ⱼⱼ Aⱼⱼ, or 1 / |L⁻¹ eⱼ √Aⱼⱼ|².
+    cdef Py_ssize_t item, j, p = job.position, count = job.count, dim = job.target.first.dim
+    doubtful = [item for item in range(job.target.batch.size)
+                if job.status[item] == OK and not surely_has_margin(job, item)]
+    if not doubtful:
+        return 0
+    cdef cnp.ndarray units = zeros_for(job.target.batch, count * (dim - p), scalar_type())
+    cdef cnp.ndarray squares = zeros_for(job.target.batch, count, scalar_type())
+    for item in doubtful:
+        for j in range(count):
+            put(<scalar*> cnp.PyArray_DATA(units) + (item * count + j) * (dim - p) + j,
+                new_scale(job, address(&job.columns, item), j))
+    shape = (<object> squares).shape + (dim - p,)
+    solve_for_each_new(job, trailing_block(&job.target.first, p), units.reshape(shape), squares)
+    for item in doubtful:
+        for j in range(count):
+            if not get(<scalar*> cnp.PyArray_DATA(squares) + item * count + j) * least_margin(dim) < 1:
                 job.status[item] = NOT_POSITIVE_DEFINITE
+    return 0
+
+
+def insert(factors, result, Py_ssize_t position, cnp.ndarray columns):
+    """L₁₁ L₂₁ᴴ = A₁₂,  L₂₂ L₂₂ᴴ = A₂₂ − L₂₁ L₂₁ᴴ,  L₃₂ L₂₂ᴴ = A₃₂ − L₃₁ L₂₁ᴴ,  and L₃₃ gives up L₃₂ L₃₂ᴴ.
+
+    `columns` (..., k, d + k) has each new column of A along its last axis.
+    """
+    cdef ResizeJob job
+    status = begin_resize(&job, factors, result, position)
+    read_operand(&job.columns, columns, &job.target.batch)
+    cdef Py_ssize_t item, count = job.count, stop = position + count, dim = job.target.first.dim
+    solved = solve_for_each_new(&job, leading_block(job.target.first, position), columns, result[..., position:stop, :])
+    for item in range(job.target.batch.size if count else 0):
+        if job.status[item] == OK and codes_of(solved)[item * count] == SINGULAR:
+            job.status[item] = SINGULAR
+    run(fill_borders, &job, job.target.batch.size, 1, (dim - position) * count * (10.0 + stop * PARTS / LANES),
+        border_scratch(&job))
+    removed = change_the_rest(&job, stop, result, -1)
+    for item in range(job.target.batch.size):
+        if codes_of(removed)[item] and job.status[item] == OK:
+            job.status[item] = BAD_FACTOR if codes_of(removed)[item] == BAD_FACTOR else NOT_POSITIVE_DEFINITE
+    judge_margins(&job)
     return status
