@@ -148,7 +148,8 @@ cdef void renew_range(void* context, Py_ssize_t start, Py_ssize_t stop, char* sc
 
 cdef int renew(const Stack* source, const Stack* target) except -1:
     # All at once.
-    cdef CopyJob job = CopyJob(source[0], target[0])
+    cdef CopyJob job
+    job.source, job.target = source[0], target[0]
     cdef Py_ssize_t dim = target.first.dim
     return run(renew_range, &job, target.batch.size, LANES if dim <= LARGEST_COPY_ACROSS else 1,
                5 + dim * dim * SCALAR_BYTES / 16.0, group_bytes(min(dim, <Py_ssize_t> LARGEST_COPY_ACROSS)))
