@@ -174,7 +174,8 @@ cdef inline void stage_row(Stage* stage, void* triangle, vec fade, unsigned lane
     cdef num* x = next_row(stage)
     cdef Matrix f = packed_triangle(triangle, stage.width, stage.across)
     f.ahead = stage.ahead
-    stage.rows[stage.count] = RowUpdate(fade, mask_of(lanes), f, x)
+    cdef RowUpdate* row = &stage.rows[stage.count]
+    row.fade, row.adding, row.L, row.x = fade, mask_of(lanes), f, x
     stage.turn[stage.count] = stage.turns
     if not stage.across:
         pack(x, x, stage.width, True)

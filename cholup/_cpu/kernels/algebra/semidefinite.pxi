@@ -73,10 +73,11 @@ cdef unsigned factor_semidefinite(Matrix f, unsigned lanes, num* scratch) noexce
     # They, and the other lanes, are left undefined. `scratch` has `semidefinite_bytes`.
     cdef num* column = scratch + f.dim
     cdef vec* sizes = <vec*> scratch
-    cdef RowUpdate fold = RowUpdate(splat(1), mask_of(0), packed_triangle(column + f.dim, f.dim, True), column)
+    cdef RowUpdate fold
     cdef vec tolerated = splat(tolerated_remainder(f.dim))
     cdef unsigned good = lanes & ~scale_to_unit_diagonal(&f, sizes, <vec*> column), unfinished = good
     cdef Py_ssize_t i, k
+    fold.fade, fold.L, fold.x = splat(1), packed_triangle(column + f.dim, f.dim, True), column
     memset(fold.L.data, 0, group_bytes(f.dim))
     while unfinished:
         unfinished = take_largest_column(&f, column, unfinished)
