@@ -8,6 +8,7 @@ from ._factors.factoring import cholesky
 from ._factors.holder import concatenate
 from ._factors.online_op import cholesky_update
 from ._factors.resize import delete, insert, insert_many
+from ._factors.scan import update_scan
 from ._factors.solves import color, inv_quad, logdet, solve_mat, solve_vec, whiten
 from ._factors.updates import downdate, update, update_many
 from ._models.covariance import StreamingCovariance
@@ -38,6 +39,7 @@ __all__ = [
     "solve_vec",
     "update",
     "update_many",
+    "update_scan",
     "whiten",
 ]
 

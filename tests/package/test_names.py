@@ -26,6 +26,7 @@ def test_public_names():
         "solve_mat",
         "solve_vec",
         "update_many",
+        "update_scan",
         "whiten",
     }
     optional = {"dask", "jax", "nengo", "sklearn", "torch"}  # attributes once they have been imported

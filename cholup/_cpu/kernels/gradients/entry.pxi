@@ -18,7 +18,7 @@ cdef inline bint gradients_go_across(Extent n) noexcept nogil:
     return hides_pivots(n.items, n.dim, LARGEST_GRADIENT_ACROSS)
 
 
-cdef inline vec* carve_vectors(char** free, Py_ssize_t count) noexcept nogil:
+cdef inline vec* carve_vecs(char** free, Py_ssize_t count) noexcept nogil:
     return <vec*> carve(free, count * VECTOR_BYTES)
 
 
@@ -30,16 +30,16 @@ cdef Py_ssize_t carve_linearisation(const GradientJob* job, Linearisation* s, ch
     cdef Py_ssize_t staged_rows = s.dim if s.across else max(<Py_ssize_t> LANES, s.rows)
     s.L = carve_triangle(s, &free)
     s.dL = carve_triangle(s, &free)
-    s.X = carve_vectors(&free, s.rows * s.height)
-    s.dX = carve_vectors(&free, s.rows * s.height)
-    s.weights = carve_vectors(&free, s.rows)
-    s.dweights = carve_vectors(&free, s.rows)
+    s.X = carve_vecs(&free, s.rows * s.height)
+    s.dX = carve_vecs(&free, s.rows * s.height)
+    s.weights = carve_vecs(&free, s.rows)
+    s.dweights = carve_vecs(&free, s.rows)
     if job.backwards:
         s.M = carve_triangle(s, &free)
-        s.U = carve_vectors(&free, s.rows * s.height)
-    s.spare = carve_vectors(&free, 4 * s.rows + s.height + 2 * s.dim + 1)
+        s.U = carve_vecs(&free, s.rows * s.height)
+    s.spare = carve_vecs(&free, 4 * s.rows + s.height + 2 * s.dim + 1)
     s.used = <unsigned*> carve(&free, s.rows * sizeof(unsigned))
-    s.staging = <real*> carve_vectors(&free, (job.result.size != REAL_BYTES) * (staged_rows * max(s.height, 1) + 1))
+    s.staging = <real*> carve_vecs(&free, (job.result.size != REAL_BYTES) * (staged_rows * max(s.height, 1) + 1))
     return free - scratch
 
 
@@ -51,18 +51,32 @@ cdef inline void sweep_either_way(Linearisation* s, unsigned active, bint backwa
         push_forward(s[0], active, rows, across)
 
 
+cdef void sweep_linearisation(Linearisation* s, unsigned active, bint backwards) noexcept nogil:
+    if s.rows == 1 and s.across:
+        sweep_either_way(s, active, backwards, 1, True)
+    elif s.rows == 1:
+        sweep_either_way(s, active, backwards, 1, False)
+    else:
+        sweep_either_way(s, active, backwards, s.rows, s.across)
+
+
+cdef inline int begin_items(Linearisation* s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    # Gives the lanes to the next items, and returns their number.
+    cdef int r
+    s.at.row, s.at.active, s.at.series, s.at.shifted = 0, ALL_LANES, False, False
+    s.at.used = <int> min(stop - start, pitch_of(s.across))
+    for r in range(LANES):
+        s.at.positions[r] = start + min(r, s.at.used - 1)
+    return s.at.used
+
+
 cdef void differentiate(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef GradientJob* job = <GradientJob*> context
     cdef unsigned active
-    cdef int r
     cdef Linearisation s
     carve_linearisation(job, &s, scratch)
-    s.at.row, s.at.active, s.at.series, s.at.shifted = 0, ALL_LANES, False, False
     while start < stop:
-        s.at.used = <int> min(stop - start, pitch_of(s.across))
-        for r in range(LANES):
-            s.at.positions[r] = start + min(r, s.at.used - 1)
-        start += s.at.used
+        start += begin_items(&s, start, stop)
         active, s.dfade = read_use(&s, &job.point[4]), splat(0)
         move_triangle(&s, &s.dL, &job.result if job.backwards else &job.parts[0], False)
         if active and job.backwards:
@@ -72,12 +86,7 @@ cdef void differentiate(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
             read_samples(&s, s.X, s.weights, &s.fade, job.point + 1)
             if not job.backwards:
                 read_samples(&s, s.dX, s.dweights, &s.dfade, job.parts + 1)
-            if s.rows == 1 and s.across:
-                sweep_either_way(&s, active, job.backwards, 1, True)
-            elif s.rows == 1:
-                sweep_either_way(&s, active, job.backwards, 1, False)
-            else:
-                sweep_either_way(&s, active, job.backwards, s.rows, s.across)
+            sweep_linearisation(&s, active, job.backwards)
         move_triangle(&s, &s.dL, &job.parts[0] if job.backwards else &job.result, True)
         if job.backwards:
             write_samples(&s, s.dX, s.dweights, &s.dfade, job.parts + 1)
@@ -96,13 +105,17 @@ cdef void describe_part(Operand* operand, void* data, Extent n, int part, int en
     dense_operand(operand, data, n.rows if part == 4 else 1, length, 1 if part == 4 else entry_bytes)
 
 
-cdef int read_part(Operand* operand, Extent n, int part, cnp.ndarray array, dtype, tuple shape, bint written) except -1:
+cdef void* dense_data(cnp.ndarray array, dtype, tuple shape, bint written) except? NULL:
     cdef object given = array
     if given.dtype != dtype or given.shape != shape:
         raise TypeError(f"a derivative needs {dtype} of shape {shape}, but was given {given.dtype} of {given.shape}")
     if not cnp.PyArray_IS_C_CONTIGUOUS(array) or written and not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError("a derivative needs arrays in C order, and results that can be written")
-    describe_part(operand, cnp.PyArray_DATA(array), n, part, cnp.PyArray_ITEMSIZE(array))
+    return cnp.PyArray_DATA(array)
+
+
+cdef int read_part(Operand* operand, Extent n, int part, cnp.ndarray array, dtype, tuple shape, bint written) except -1:
+    describe_part(operand, dense_data(array, dtype, shape, written), n, part, cnp.PyArray_ITEMSIZE(array))
     return 0
 
 

@@ -167,3 +167,42 @@ cdef unsigned keep_lanes(const Linearisation* s, unsigned lanes) noexcept nogil:
     for m in range(s.rows):
         s.used[m] &= lanes
     return lanes
+
+
+cdef inline unsigned in_any_lane(const Linearisation* s, unsigned lanes) noexcept nogil:
+    # From lanes of entries to those of their items.
+    return ALL_LANES if lanes and not s.across else lanes
+
+
+cdef unsigned lanes_with_entries(const Linearisation* s, const vec* x) noexcept nogil:
+    # Those of the items whose vector is not zero.
+    cdef unsigned empty = ALL_LANES
+    cdef Py_ssize_t i
+    for i in range(s.height):
+        empty &= zero_lanes(x[i])
+    return in_any_lane(s, ~empty & ALL_LANES)
+
+
+cdef void read_one_vector(const Linearisation* s, vec* x, const Operand* array, unsigned active) noexcept nogil:
+    # Row `at.row` of an array (items, rows, dim), with zeros in the lanes that are not active.
+    cdef Py_ssize_t i
+    cdef const char* row = address(array, s.at.positions[0]) + s.at.row * array.row_step
+    if s.across:
+        read_values(x, array, &s.at, s.dim, True, False)
+    elif array.size == REAL_BYTES:
+        load_vector(x, row, REAL_BYTES, s.dim)
+    elif s.dim:
+        x[s.height - 1] = splat(0)
+        widen_floats(<real*> x, row, s.dim)
+    for i in range(s.height if active != ALL_LANES else 0):
+        x[i] = only(active, x[i])
+
+
+cdef void write_one_vector(const Linearisation* s, const vec* x, const Operand* array) noexcept nogil:
+    cdef char* row = address(array, s.at.positions[0]) + s.at.row * array.row_step
+    if s.across:
+        write_values(array, &s.at, 0, x, s.dim)
+    elif array.size == REAL_BYTES:
+        memcpy(row, x, s.dim * REAL_BYTES)
+    else:
+        narrow_floats(row, <const real*> x, s.dim)

@@ -10,6 +10,7 @@ cdef enum:
     NOT_POSITIVE_DEFINITE = 1
     NOT_FINITE = 2
     SINGULAR = 3
+    INVALID_ARGUMENT = 4
     BAD_FACTOR = 5
     NOT_SYMMETRIC = 6
 

@@ -87,6 +87,10 @@ cdef enum:
     FACTORED_COLUMNS = 4 // PARTS  # of a panel, as registers allow
     FACTORED_ROWS = 2 + 2 * WIDEST * (1 - IS_COMPLEX)  # of it at a time, likewise; it divides FACTORED_COLUMNS
 
+# `update_scan`.
+cdef enum:
+    WHOLE_HISTORY_BYTES = 1 << 20  # of the factors before every row, up to which keeping them beats a second replay
+
 # Models.
 cdef enum:
     STAGED_ROWS = 4  # rows, or groups, rotated side by side, against the wait for a square root
