@@ -1,11 +1,14 @@
-"""The update as a differentiable JAX operation."""
+"""The updates and solves as differentiable JAX operations."""
 
 import typing as _t
 
 from ._gradients.calls import change as _change
+from ._gradients.solves import logdet as _logdet
+from ._gradients.solves import solve as _solve
 
 try:
     from ._gradients.in_jax import JAX as _JAX
+    from ._gradients.solves_in_jax import JAX_SOLVES as _SOLVES
 except ModuleNotFoundError as error:
     if error.name != "jax":
         raise
@@ -13,7 +16,7 @@ except ModuleNotFoundError as error:
         "cholup.jax needs JAX, which is in the 'jax' extra: pip install 'cholup[jax]'", name="jax"
     ) from error
 
-__all__ = ["downdate", "update", "update_many"]
+__all__ = ["color", "downdate", "inv_quad", "logdet", "solve_vec", "update", "update_many", "whiten"]
 
 
 def update(
@@ -47,3 +50,32 @@ def update_many(
 ) -> _t.Any:  # fmt: skip
     """Return the factors with all the rows of `X`: `cholup.update_many`, with the conventions of `update`."""
     return _change(_JAX, L, X, weight, decay, mask, lower, return_status, many=True)
+
+
+def solve_vec(L: _t.Any, b: _t.Any, *, lower: bool = True, return_status: bool = False) -> _t.Any:
+    """Return ``A⁻¹ b`` as `cholup.solve_vec` does, differentiable in both, in either mode and to any order.
+
+    A failed vector is NaN. So are its derivatives,
+    but a zero cotangent contributes exactly zero. The other triangle of `L` is ignored, and its gradient is zero.
+    """
+    return _solve(_SOLVES, "solve_vec", L, "b", b, lower, return_status)
+
+
+def whiten(L: _t.Any, x: _t.Any, *, adjoint: bool = False, lower: bool = True, return_status: bool = False) -> _t.Any:
+    """Return ``L⁻¹ x``, or ``L⁻ᵀ x`` if `adjoint`: `cholup.whiten`, with the conventions of `solve_vec`."""
+    return _solve(_SOLVES, "whiten", L, "x", x, lower, return_status, adjoint)
+
+
+def inv_quad(L: _t.Any, x: _t.Any, *, lower: bool = True, return_status: bool = False) -> _t.Any:
+    """Return ``xᵀ A⁻¹ x``: `cholup.inv_quad`, with the conventions of `solve_vec`."""
+    return _solve(_SOLVES, "inv_quad", L, "x", x, lower, return_status)
+
+
+def color(L: _t.Any, z: _t.Any, *, adjoint: bool = False, lower: bool = True) -> _t.Any:
+    """Return ``L z``, or ``Lᵀ z`` if `adjoint`: `cholup.color`, differentiable as `solve_vec` is."""
+    return _solve(_SOLVES, "color", L, "z", z, lower, False, adjoint)
+
+
+def logdet(L: _t.Any) -> _t.Any:
+    """Return ``log det A`` from the diagonal alone: `cholup.logdet`, differentiable as `solve_vec` is."""
+    return _logdet(_SOLVES, L)

@@ -14,6 +14,7 @@ from .tables import LISTS, from_table, holds_arrays_of_a_library, with_nan_for_m
 _SAMPLES = {"x", "X", "y", "b", "z", "column"}
 _SCALARS = int, float, np.generic
 _FLAT = str, bytes, range, memoryview
+_DIFFERENTIABLE = "whose calls are update, downdate, update_many, whiten, color, solve_vec, inv_quad and logdet"
 
 
 def _from_foreign(name: str, value: Any) -> Any:
@@ -26,7 +27,10 @@ def _from_foreign(name: str, value: Any) -> Any:
     if hasattr(value, "__cuda_array_interface__"):
         raise TypeError(f"{name} is on a GPU, but is not a CuPy array: pass cupy.from_dlpack({name}), which shares it")
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.core.Tracer):
-        raise TypeError(f"{name} is being traced by JAX, and this call needs its values: use cholup.jax")
+        raise TypeError(
+            f"{name} is being traced by JAX, and this call needs its values: "
+            f"make it outside jit, vmap and grad, or use cholup.jax, {_DIFFERENTIABLE}"
+        )
     if _has_masked_entries(value):
         raise TypeError(
             f"{name} is a numpy.ma array with masked entries, whose hidden values would be used: "
@@ -58,9 +62,11 @@ def _from_library(name: str, value: Any) -> Any:
 def _derivative_error(name: str, reason: str) -> TypeError:
     if name == "mask":
         return TypeError(
-            f"mask {reason}, but only skips or uses: pass it as weight= to cholup.torch, or pass mask != 0"
+            f"mask {reason}, but only skips or uses: pass it as weight= to cholup.torch.update, or pass mask != 0"
         )
-    return TypeError(f"{name} {reason}, which this call would drop: use cholup.torch, or pass {name}.detach()")
+    return TypeError(
+        f"{name} {reason}, which this call would drop: pass {name}.detach(), or use cholup.torch, {_DIFFERENTIABLE}"
+    )
 
 
 def _from_tensor(torch: Any, name: str, tensor: Any) -> Any:

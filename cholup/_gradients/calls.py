@@ -23,8 +23,8 @@ class Framework:
     """An array of that shape, value and dtype."""
     fade: Callable[[Any, Any], Any]
     """The result of `fade_of` for a decay, in a dtype."""
-    apply: Callable[..., tuple[Any, Any]]
-    """From L, X, weight, fade and mask, each with all its axes, and whether a status is wanted, to both results."""
+    apply: Callable[..., Any]
+    """The operation: from its arrays, each with all its axes, and whether a status is wanted, to its results."""
     hides_floats: Callable[[], bool] = lambda: False
     """Whether a Python float stands for any value now, so that a look at it would mean compiling for each."""
 

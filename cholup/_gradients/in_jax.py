@@ -43,11 +43,14 @@ ad.primitive_transposes[_spoil] = lambda given, singular, _: (None, _spoil.bind(
 batching.primitive_batchers[_spoil] = lambda arguments, axes: (_spoil.bind(*_in_front(arguments, axes, 0)), 0)
 
 
-def _in_front(arguments: Any, axes: Any, own_axes: int) -> list[Any]:
-    """Under `vmap` the new axis is one more of the batch's. The first argument has `own_axes` after those."""
+def _in_front(arguments: Any, axes: Any, own_axes: int, shared: int | None = None) -> list[Any]:
+    """Under `vmap` the new axis is one more of the batch's. The first argument has `own_axes` after those.
+
+    The argument at `shared` is not repeated along it.
+    """
     pairs = list(zip(arguments, axes, strict=True))
     size = next(array.shape[axis] for array, axis in pairs if axis is not None)
-    moved = [batching.bdim_at_front(*pair, size) for pair in pairs]
+    moved = [batching.bdim_at_front(*pair, 1 if place == shared else size) for place, pair in enumerate(pairs)]
     return aligned(moved, moved[0].ndim - own_axes)
 
 
@@ -62,8 +65,13 @@ def _by_columns(use: Any, *point: Any) -> Any:
     return columns.updated(jnp, jax.lax.scan, jax.lax.stop_gradient, _spoil.bind, use, *wide).astype(point[0].dtype)
 
 
-def _primitive(name: str, results: Callable[..., list[Any]], jvp: Callable[..., Any]) -> Primitive:
-    """A kernel whose first operand is the rows in use. `results` gives its abstract results from the others."""
+def _primitive(
+    name: str, results: Callable[..., list[Any]], jvp: Callable[..., Any], shares_factors: bool = False
+) -> Primitive:
+    """A kernel whose first operand is the rows in use. `results` gives its abstract results from the others.
+
+    If it `shares_factors`, they may have size 1 along the batch's axes, and `jvp` gets zero tangents as `ad.Zero`.
+    """
     primitive = Primitive(f"cholup_{name}")
     primitive.multiple_results = True
 
@@ -75,12 +83,14 @@ def _primitive(name: str, results: Callable[..., list[Any]], jvp: Callable[..., 
         return on_each_shard(partial(kernel, target), operands, operands[0].ndim - 1)
 
     def batched(arguments: Any, axes: Any, **parameters: Any) -> Any:
-        found = primitive.bind(*_in_front(arguments, axes, 1), **parameters)
+        found = primitive.bind(*_in_front(arguments, axes, 1, 1 if shares_factors else None), **parameters)
         return found, [0] * len(found)
 
     def differentiated(primals: Any, tangents: Any, **parameters: Any) -> Any:
         found = primitive.bind(*primals, **parameters)
-        tangents = (ad.instantiate_zeros(tangent).astype(primals[1].dtype) for tangent in tangents[1:])
+        tangents = tangents[1:]
+        if not shares_factors:
+            tangents = (ad.instantiate_zeros(tangent).astype(primals[1].dtype) for tangent in tangents)
         return found, jvp(found, primals[0], tuple(primals[1:]), tuple(tangents))
 
     primitive.def_impl(jax.jit(call, static_argnames="target"))

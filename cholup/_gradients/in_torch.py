@@ -3,7 +3,6 @@
 An operator alone has no forward mode. A function alone does not compile.
 """
 
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from .._checks.arguments import check_mask
 from .._checks.conversion import as_array
@@ -21,6 +19,7 @@ from .._core.status import conclude
 from .._cpu import launcher
 from . import columns
 from .calls import MASK_HAS_DERIVATIVE, Framework, fade_of
+from .torch_operators import batched, keep_signature, operator, run
 
 Rule = Callable[..., tuple[Tensor, ...]]
 """Takes the rows in use, and then what it can be differentiated by."""
@@ -43,7 +42,11 @@ def _empty_like(tensor: Tensor) -> Tensor:
     return tensor.new_empty(tensor.shape)
 
 
-@torch.library.custom_op("cholup::update", mutates_args=(), device_types="cpu")
+def _update_like(L: Tensor, _samples: Tensor, weight: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return _empty_like(L), L.new_empty(L.shape[:-2], dtype=torch.int8), _empty_like(weight).bool()
+
+
+@operator("update", _update_like)
 def _update(
     L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, quiet: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,7 +62,7 @@ def _update(
     return result, torch.from_numpy(status), torch.from_numpy(np.logical_and(use, status[..., None] == 0, order="C"))
 
 
-@torch.library.custom_op("cholup::tangent", mutates_args=(), device_types="cpu")
+@operator("tangent", lambda _use, L, *_: _empty_like(L))
 def _tangent(
     use: Tensor, L: Tensor, X: Tensor, weight: Tensor, fade: Tensor,
     dL: Tensor, dX: Tensor, dweight: Tensor, dfade: Tensor,
@@ -70,7 +73,7 @@ def _tangent(
     return result
 
 
-@torch.library.custom_op("cholup::cotangents", mutates_args=(), device_types="cpu")
+@operator("cotangents", lambda _use, *inputs: tuple(map(_empty_like, inputs[:4])))
 def _cotangents(
     use: Tensor, L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, cotangent: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -87,26 +90,8 @@ def _root(value: Tensor) -> Tensor:
     return result
 
 
-def _batched(operator: Any, info: Any, axes: tuple[int | None, ...], *arguments: Any) -> tuple[Any, Any]:
-    """Under `vmap` the new axis is one more of the batch's."""
-
-    def in_front(value: Any, axis: int | None) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        return value.expand(info.batch_size, *value.shape) if axis is None else value.movedim(axis, 0)
-
-    results = operator(*map(in_front, arguments, axes))
-    return results, 0 if isinstance(results, Tensor) else (0,) * len(results)
-
-
-_update.register_fake(
-    lambda L, _X, weight, *_: (_empty_like(L), L.new_empty(L.shape[:-2], dtype=torch.int8), _empty_like(weight).bool())
-)
-_tangent.register_fake(lambda _use, L, *_: _empty_like(L))
-_cotangents.register_fake(lambda _use, *inputs: tuple(map(_empty_like, inputs[:4])))
 _root.register_fake(_empty_like)
-for _operator in _update, _tangent, _cotangents, _root:
-    _operator.register_vmap(partial(_batched, _operator))
+_root.register_vmap(partial(batched, _root))
 
 
 def _scan(step: columns.Step, carry: Any, inputs: tuple[Tensor, Tensor, Tensor]) -> tuple[Any, Tensor]:
@@ -246,12 +231,9 @@ class _WithoutDerivative(torch.autograd.Function):
     jvp = backward
 
 
-# `apply` asks for the signature in every call, and working it out takes longer than a small update.
-for _forward in _Update.forward, _Derivative.forward:
-    vars(_forward)["__signature__"] = inspect.signature(_forward)
-
-_derive: Callable[..., tuple[Tensor, ...]] = _Derivative.apply
-_update.register_autograd(_Update.backward, setup_context=_Update.setup_context)
+_derive: Callable[..., tuple[Tensor, ...]] = partial(run, _Derivative)
+keep_signature(_Derivative)
+_update.differentiate_as(_Update)
 # `_fade` detaches the root's input, but an exported graph loses that when it is decomposed.
 _root.register_autograd(
     lambda ctx, cotangent: cotangent / (2 * ctx.saved_tensors[0]),
@@ -259,26 +241,10 @@ _root.register_autograd(
 )
 
 
-def _refusing_tangents(kernel: Any, keys: Any, *arguments: Any) -> Any:
-    """An exported graph holds the operators without the functions, and PyTorch would take their tangents for zero."""
-    if any(isinstance(each, Tensor) and forward_ad.unpack_dual(each).tangent is not None for each in arguments):
-        raise NotImplementedError(
-            "cholup has no forward-mode derivative in an exported or traced graph: "
-            "use backward(), or differentiate the module that it was made from"
-        )
-    return kernel.call_boxed(keys, *arguments)
-
-
-_library = torch.library.Library("cholup", "FRAGMENT")
-for _name in "update", "tangent", "cotangents":
-    _kernel = torch.library.get_kernel(f"cholup::{_name}", "AutogradCPU")
-    _library.impl(_name, partial(_refusing_tangents, _kernel), "AutogradCPU", with_keyset=True)
-
-
 @torch.compiler.allow_in_graph
 def _apply(L: Tensor, X: Tensor, weight: Tensor, fade: Tensor, mask: Tensor, quiet: bool) -> Any:
-    mask = _WithoutDerivative.apply(mask) if mask.is_floating_point() else mask
-    return _Update.apply(L, X, weight, fade, mask, quiet)[:2]
+    mask = run(_WithoutDerivative, mask) if mask.is_floating_point() else mask
+    return run(_Update, L, X, weight, fade, mask, quiet)[:2]
 
 
 def _array(name: str, value: Any, dtype: torch.dtype | None) -> Tensor:

@@ -1,4 +1,7 @@
-"""How a kernel's operands lie on JAX's devices. Each has all the batch's axes in front, and only those are split."""
+"""How a kernel's operands lie on JAX's devices. Each has all the batch's axes in front, and only those are split.
+
+A solve's factors have size 1 along the axes where they are shared, and there they are whole on every device.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +13,12 @@ from jax.sharding import NamedSharding, PartitionSpec
 def _names(entry: Any) -> set[Any]:
     """The mesh axes in one entry of a partition spec."""
     return set() if entry is None else set(entry) if isinstance(entry, tuple) else {entry}
+
+
+def _split(batch: Sequence[Any], shape: Sequence[int], shapes: Sequence[Sequence[int]]) -> list[Any]:
+    """How an operand of this shape is split, if the batch is split so."""
+    shared = [shape[axis] == 1 and any(other[axis] != 1 for other in shapes) for axis in range(len(batch))]
+    return [None if whole else entry for entry, whole in zip(batch, shared, strict=True)]
 
 
 def aligned(operands: Sequence[Any], batch_axes: int) -> list[Any]:
@@ -27,7 +36,9 @@ def aligned(operands: Sequence[Any], batch_axes: int) -> list[Any]:
                 batch[axis] = entry
 
     def cast(operand: Any, its: Any) -> Any:
-        spec = PartitionSpec(*batch, *[None] * (its.ndim - batch_axes))
+        spec = PartitionSpec(
+            *_split(batch, its.shape, [each.shape for each in types]), *[None] * (its.ndim - batch_axes)
+        )
         if its.sharding.spec != spec or (its.sharding.mesh.empty and meshes[0].explicit_axes):
             operand = jax.sharding.reshard(operand, NamedSharding(meshes[0], spec))
         missing = tuple(name for name in meshes[0].axis_names if name in varying - its.manual_axis_type.varying)
@@ -42,5 +53,7 @@ def on_each_shard(kernel: Callable[..., Any], operands: Sequence[Any], batch_axe
     batch = PartitionSpec(*sharding.spec[:batch_axes])
     names = set().union(*map(_names, batch))
     if names:
-        kernel = jax.shard_map(kernel, mesh=sharding.mesh, in_specs=batch, out_specs=batch, axis_names=names)
+        shapes = [operand.shape for operand in operands]
+        specs = tuple(PartitionSpec(*_split(tuple(batch), shape, shapes)) for shape in shapes)
+        kernel = jax.shard_map(kernel, mesh=sharding.mesh, in_specs=specs, out_specs=batch, axis_names=names)
     return kernel(*operands)

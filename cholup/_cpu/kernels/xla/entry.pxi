@@ -1,3 +1,6 @@
+include "solves.pxi"
+
+
 # (L, X, weight, fade, use) to (the new factors, status), each with all the batch's axes and in C order.
 
 cdef bint update_buffers(const XlaCall* call, Extent n) noexcept nogil:
