@@ -19,18 +19,19 @@ from .._core.status import conclude
 from .._cpu import launcher
 from . import columns
 from .calls import MASK_HAS_DERIVATIVE, Framework, fade_of
-from .torch_operators import batched, keep_signature, operator, run
+from .torch_operators import batched, is_ordinary, is_tracked, keep_signature, operator, run
 
 Rule = Callable[..., tuple[Tensor, ...]]
 """Takes the rows in use, and then what it can be differentiated by."""
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.numpy(force=True) for tensor in tensors]
+    detaches = torch.is_grad_enabled()
+    return [tensor.numpy(force=detaches) for tensor in tensors]
 
 
 def _dense(*tensors: Tensor) -> tuple[Any, ...]:
-    return tuple(_arrays(*(tensor.contiguous() for tensor in tensors)))
+    return tuple(_arrays(*map(Tensor.contiguous, tensors)))
 
 
 def _cast(dtype: torch.dtype, *derivatives: Tensor) -> tuple[Tensor, ...]:
@@ -39,7 +40,7 @@ def _cast(dtype: torch.dtype, *derivatives: Tensor) -> tuple[Tensor, ...]:
 
 
 def _empty_like(tensor: Tensor) -> Tensor:
-    return tensor.new_empty(tensor.shape)
+    return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
 def _update_like(L: Tensor, _samples: Tensor, weight: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,12 +53,12 @@ def _update(
 ) -> tuple[Tensor, Tensor, Tensor]:
     # Whatever looks at values is done here, where they are real under every transform. The last result is the rows
     # that were learned.
-    result = L.new_zeros(L.shape)
+    result = _empty_like(L)
     target, factors, rows, weights, fades, use = _arrays(result, L, X, weight, fade, mask)
     if not (fades.min(initial=1) >= np.finfo(fades.dtype).tiny and fades.max(initial=1) < np.inf):
         raise ValueError(f"decay must be positive and finite, with a square root that {fades.dtype} can hold")
-    launcher.copy(factors, target)
-    status = launcher.update_many(target, Rows(rows, weights, fades, check_mask(use, use.shape), factors.shape[:-2]))
+    samples = Rows(rows, weights, fades, check_mask(use, use.shape), factors.shape[:-2])
+    status = launcher.update_many(target, samples, factors)
     conclude(result, status, quiet)
     return result, torch.from_numpy(status), torch.from_numpy(np.logical_and(use, status[..., None] == 0, order="C"))
 
@@ -202,8 +203,10 @@ class _Update(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> Any:
-        rule = partial(_pulled_back, _by_columns, 4)
-        return *_derive(_cotangents, rule, *ctx.saved_tensors, cotangents[0]), None, None
+        arguments = *ctx.saved_tensors, cotangents[0]
+        if is_ordinary(*arguments) and not is_tracked(*arguments):
+            return *_cotangents.kernel(*arguments), None, None
+        return *_derive(_cotangents, partial(_pulled_back, _by_columns, 4), *arguments), None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:

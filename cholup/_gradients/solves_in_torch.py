@@ -67,7 +67,7 @@ def _outer_products(L: Tensor, pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
 
 
 def _backward(ctx: Any, wanted: bool, use: Tensor, L: Tensor, b: Tensor, g: Tensor, failed: Any = None) -> Any:
-    pairs, of_b = solves.cotangents(_ALGEBRA, ctx.kind, use, L, b, *_cast(L.dtype, g), failed)
+    pairs, of_b = solves.cotangents(_ALGEBRA, ctx.kind, use, L, b, _cast(L.dtype, g)[0], failed)
     return _outer_products(L, pairs) if wanted else None, of_b
 
 

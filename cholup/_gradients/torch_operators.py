@@ -26,12 +26,17 @@ def is_ordinary(*arguments: Any) -> bool:
     return not torch.overrides.has_torch_function(arguments)
 
 
+def is_tracked(*arguments: Any) -> bool:
+    """Whether autograd may have to differentiate an ordinary call."""
+    return bool(forward_ad._current_level >= 0 or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)))
+
+
 def run(function: Any, *arguments: Any) -> Any:
     """`function.apply`, less the steps that an ordinary call does not need, which take longer than a small update."""
     if not is_ordinary(*arguments):
         return function.apply(*arguments)
-    if forward_ad._current_level >= 0 or (torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)):
-        return super(torch.autograd.Function, function).apply(*arguments)  # type: ignore[misc]
+    if is_tracked(*arguments):
+        return super(torch.autograd.Function, function).apply(*arguments)
     return function.forward(*arguments)
 
 
