@@ -1,5 +1,6 @@
 """The solves as PyTorch operators, and the autograd functions around them."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -60,8 +61,9 @@ def _outer_products(L: Tensor, pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
     u, v = pairs[0] if len(pairs) == 1 else (torch.cat(side, -2) for side in zip(*pairs, strict=True))
     shared = [axis for axis in range(L.ndim - 2) if L.shape[axis] != u.shape[axis]]
     if shared:
-        first = L.ndim - 2 - len(shared)
-        u, v = (side.movedim(shared, list(range(first, L.ndim - 2))).flatten(first, -2) for side in (u, v))
+        own = [axis for axis in range(L.ndim - 2) if axis not in shared]
+        shape = *(u.shape[axis] for axis in own), len(pairs) * math.prod(u.shape[axis] for axis in shared), u.shape[-1]
+        u, v = (side.permute(*own, *shared, L.ndim - 2, L.ndim - 1).reshape(shape) for side in (u, v))
     total = u.mT * v if len(pairs) == 1 and not shared else u.mT @ v
     return (total.tril_() if is_ordinary(total) else total.tril()).reshape(L.shape)
 

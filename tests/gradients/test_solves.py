@@ -115,6 +115,12 @@ def test_torch_raises_for_a_failed_vector_and_both_name_a_wrong_shape(framework)
         framework.calls.color(*point((4,), (2,)))
 
 
+def test_torch_takes_a_batch_of_cotangents():
+    arguments, solves = tuple(map(torch.tensor, point((), (2,)))), partial(every_solve, cholup.torch)
+    jacobian = partial(torch.autograd.functional.jacobian, inputs=arguments)
+    assert_close(jacobian(solves, vectorize=True), jacobian(partial(dense_solves, torch)))
+
+
 def test_torch_compiles_whole():
     L, x = point((4,), (2, 4))
     arguments = [torch.tensor(part, requires_grad=True) for part in (L, x)]
