@@ -225,3 +225,21 @@ def test_ctrl_c_is_heard():
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     assert (out[0, 0, 0], out[-1, 0, 0]) == (1, 0)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_a_large_item_is_copied_once(any_dtype, rng, lower):
+    A = matrices(rng, 1, 700, any_dtype)
+    held = A.copy()
+    for out in None, held:
+        tracemalloc.start()
+        result = cholup.cholesky(held, lower=lower, out=out)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 1.5 * A.nbytes
+        assert result.flags.c_contiguous
+        assert_scipys(result, A, lower)
+    A[0, 600, 600] = 0  # so a late panel fails
+    held = A.copy()
+    assert cholup.cholesky(held, lower=lower, out=held, return_status=True)[1] == Status.NOT_POSITIVE_DEFINITE
+    np.testing.assert_array_equal(held, A)
