@@ -7,6 +7,7 @@ import pytest
 from support import builders, reference
 from support.checks import assert_factor, assert_factors_matrix, assert_status
 from support.holders import HOLDERS
+from support.resizing import as_lower, with_any_signs, without
 
 import cholup
 from cholup import FactorError, Status
@@ -17,20 +18,6 @@ def hold(request, backend):
     return partial(HOLDERS[request.param], backend)
 
 
-def without(A, places):
-    return np.delete(np.delete(A, places, -1), places, -2)
-
-
-def as_lower(held, result):
-    return result if held.lower else reference.adjoint(result)
-
-
-def factor_of(rng, A, dtype):
-    """With pivots of any sign or phase."""
-    L = reference.cholesky(A) if A.size else A
-    return (L * builders.signs(rng, (*A.shape[:-2], 1, A.shape[-1]), dtype)).astype(dtype)
-
-
 BLOCKS = [((), 3, 0, 3), ((), 3, 1, 0), ((9,), 7, 0, 2), ((9,), 7, 2, 3), ((2, 3), 5, 3, 2), ((2,), 4, 1, 1)]
 BLOCKS += [((), 70, 0, 17), ((), 70, 21, 26), ((), 70, 61, 9)]  # (batch, size, position, count)
 
@@ -39,12 +26,12 @@ def test_a_block_goes_in_and_out(hold, dtype, rng):
     for batch, size, position, count in BLOCKS:
         A, block = reference.gram(builders.factors(rng, batch, size, dtype)), slice(position, position + count)
         smaller = without(A, block)
-        held = hold(factor_of(rng, smaller, dtype))
+        held = hold(with_any_signs(rng, smaller, dtype))
         result = as_lower(held, held.query("insert_many", position - size * bool(batch), A[..., block, :]))
         assert result.dtype == dtype
         assert not np.triu(result, 1).any()
         assert_factor(result, reference.cholesky(A), steps=2)
-        held = hold(factor_of(rng, A, dtype))
+        held = hold(with_any_signs(rng, A, dtype))
         assert_factor(
             as_lower(held, held.query("delete", block)), reference.cholesky(smaller) if smaller.size else smaller
         )
@@ -53,7 +40,7 @@ def test_a_block_goes_in_and_out(hold, dtype, rng):
 def test_delete_takes_any_positions(hold, dtype, rng):
     for batch, size in [((9,), 7), ((), 40)]:
         A = reference.gram(builders.factors(rng, batch, size, dtype))
-        held = hold(factor_of(rng, A, dtype))
+        held = hold(with_any_signs(rng, A, dtype))
         for places in [
             [],
             (4, 1, -1),
@@ -83,9 +70,9 @@ def test_ill_conditioned_and_badly_scaled(hold, dtype, rng, position):
     units = 2.0 ** rng.integers(-info.maxexp // 3, info.maxexp // 3, (3, 16, 1))
     A = reference.gram(units * Q * np.geomspace(1, float(1000 * info.eps) ** 0.5, 16)).astype(dtype)
     A = reference.widened(A + reference.adjoint(A))
-    held = hold(factor_of(rng, without(A, block), dtype))
+    held = hold(with_any_signs(rng, without(A, block), dtype))
     assert_factors_matrix(as_lower(held, held.query("insert_many", position, A[:, block])), A, steps=2)
-    held = hold(factor_of(rng, A, dtype))
+    held = hold(with_any_signs(rng, A, dtype))
     assert_factors_matrix(as_lower(held, held.query("delete", block)), without(A, block))
 
 

@@ -7,6 +7,7 @@ import pytest
 from support import builders, reference
 from support.checks import assert_factor, assert_factors_matrix, assert_status
 from support.holders import HOLDERS
+from support.resizing import as_lower, with_any_signs, without
 
 import cholup
 from cholup import FactorError, Status
@@ -18,25 +19,12 @@ def hold(request, backend):
     return partial(HOLDERS[request.param], backend)
 
 
-def without(A, position):
-    return np.delete(np.delete(A, position, -1), position, -2)
-
-
-def as_lower(held, result):
-    return result if held.lower else reference.adjoint(result)
-
-
 def problems(rng, dtype):
     """Matrices, with every position in the small ones and a few in the large."""
     for batch, size in [((), 1), ((), 2), ((9,), 6), ((2, 3), 3), ((), 70)]:
         A = reference.gram(builders.factors(rng, batch, size, dtype))
         for position in [*range(size), -1, -size] if size < 10 else [0, 33, -2, 69]:
             yield A, position
-
-
-def with_any_signs(rng, A, dtype):
-    L = reference.cholesky(A) if A.size else A
-    return (L * builders.signs(rng, (*A.shape[:-2], 1, A.shape[-1]), dtype)).astype(dtype)
 
 
 def test_insert_matches_scipy(hold, dtype, rng):
