@@ -79,7 +79,7 @@ def cholesky(
     status = np.zeros(batch, np.int8)
     in_lanes = kernels.factors_in_lanes(status.size, dim)
     if out is None and (in_lanes or status.size > 1):  # or else LAPACK's result will do
-        out = kernels.empty_result(matrices, matrices.shape)
+        out = np.empty(matrices.shape, matrices.dtype)
     if in_lanes and out is not None:
         source, target = (matrices, out) if lower else (matrices.mT, out.mT)  # Rᵀ is the lower factor of Aᵀ
         kernels.cholesky(source, target, mask, status, semidefinite, blanks)

@@ -35,6 +35,11 @@ def allocate(dim: int, batch: tuple[int, ...], dtype: np.dtype[Any]) -> Packed:
     return Packed(data, dim, batch, dtype, kernels)
 
 
+def empty_factors(source: Array) -> Array:
+    """New memory in the source's memory order, placed for a quick pass from it."""
+    return _kernels(source).empty_like_matrices(source)
+
+
 def copy(source: Factors, target: Factors) -> None:
     _kernels(source, target).copy(source, target)
 

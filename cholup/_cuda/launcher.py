@@ -112,8 +112,8 @@ def multiply(factors: Factors, z: Array, shape: Shape, adjoint: bool) -> Array:
     return out
 
 
-def insert(factors: Array, result: Array, position: int, column: Array) -> Array:
-    return resize.insert(sys.modules[__name__], factors, result, position, column)
+def insert(factors: Array, result: Array, position: int, columns: Array) -> Array:
+    return resize.insert(sys.modules[__name__], factors, result, position, columns)
 
 
 def delete(factors: Array, result: Array, position: int) -> Array:

@@ -12,9 +12,8 @@ from .._core.packed import Factors, Packed, batch_and_dim, diagonals, storage
 from .._core.returns import returns_array
 from .._core.status import Status, any_failed, conclude
 from .._cpu import launcher as cpu_launcher
-from .._cpu import loader
 from .._devices import launcher_for, together
-from .triangle import _MATRIX_ITSELF, _UPPER_FACTOR, check_lower_factors
+from .triangle import check_lower_factors, check_not_symmetric
 
 
 def substitute(
@@ -227,10 +226,5 @@ def logdet(L: ArrayLike) -> Array:
     0.0
     """
     factors = check_factors(L)
-    mistakes = 0 if on_gpu(factors) else loader.active.kernels_for(factors.dtype).find_mistakes(factors)
-    if mistakes & _MATRIX_ITSELF and not mistakes & _UPPER_FACTOR:
-        raise ValueError(
-            "L looks like the symmetric matrix itself, not its factor: pass cholup.cholesky(L). "
-            "If its diagonal is that of the factor, pass np.tril(L)"
-        )
+    check_not_symmetric(factors)
     return log_determinants(factors)

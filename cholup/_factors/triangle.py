@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks.arguments import check_factors, check_flag
-from .._core.arrays import Array, to_host, transposed
+from .._core.arrays import Array, on_gpu, to_host, transposed
 from .._cpu import loader
 
 # As in layout/mistakes.pxi.
@@ -21,8 +21,12 @@ def _few_on_host(factors: Array) -> Array:
     return np.stack([to_host(factors[tuple(map(int, np.unravel_index(place, batch)))]) for place in sorted(places)])
 
 
+def _is_matrix_itself(mistakes: int) -> bool:
+    return bool(mistakes & _MATRIX_ITSELF and not mistakes & _UPPER_FACTOR)
+
+
 def _describe(mistakes: int, has_flag: bool) -> str:
-    if mistakes & _MATRIX_ITSELF and not mistakes & _UPPER_FACTOR:
+    if _is_matrix_itself(mistakes):
         cause = "the symmetric matrix itself, not its factor: pass cholup.cholesky(L)"
     else:
         source = "scipy.linalg.cholesky" if mistakes & _UPPER_FACTOR else "scipy.linalg.cho_factor"
@@ -56,3 +60,12 @@ def check_lower_factors(L: Any, lower: Any, waits: bool) -> tuple[Array, bool]:
     """
     factors = check_factors(L)
     return (factors, True) if check_lower(factors, lower, waits) else (transposed(factors), False)
+
+
+def check_not_symmetric(factors: Array) -> None:
+    """For a call that reads only the diagonal, and so takes either triangle. An array on a GPU is not looked at."""
+    if not on_gpu(factors) and _is_matrix_itself(loader.active.kernels_for(factors.dtype).find_mistakes(factors)):
+        raise ValueError(
+            "L looks like the symmetric matrix itself, not its factor: pass cholup.cholesky(L). "
+            "If its diagonal is that of the factor, pass np.tril(L)"
+        )

@@ -11,7 +11,7 @@ from .._checks.samples import check_rows, check_samples
 from .._core.arrays import Array, conjugated, on_gpu, transposed
 from .._core.returns import returns_array
 from .._core.status import conclude
-from .._cpu.launcher import plain_update
+from .._cpu.launcher import empty_factors, plain_update
 from .._devices import launcher_for, together
 from .triangle import check_lower
 
@@ -29,7 +29,7 @@ def _apply(
     return_status = check_flag("return_status", return_status)
     lower = check_lower(factors, lower, not return_status)
     if out is None:
-        out = target = empty_like_matrices(factors)
+        out = target = empty_like_matrices(factors) if on_gpu(factors) else empty_factors(factors)
         in_place = False
     else:
         target = check_out(out, factors.shape, factors.dtype)

@@ -1,5 +1,6 @@
 """Ordinary calls skip the checks in Python, which must change no bit."""
 
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -146,3 +147,17 @@ def test_models(cpu_backend, rng, both_ways, number):
         return model.coef, model.count
 
     both_ways("plain_feed", [base], call)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_large_new_results_are_aligned_and_ordinary(dtype):
+    L, x = np.tile(np.eye(5, dtype=dtype), (2000, 1, 1)), np.zeros((2000, 5), dtype)
+    for given in L, L.mT:
+        for result in cholup.update(given, x), cholup.update(given, x.tolist()):
+            assert result.strides == given.strides
+            assert result.ctypes.data % 64 == 0
+            assert abs((result.ctypes.data - L.ctypes.data) % 4096 - 2048) < 64
+            assert type(result) is np.ndarray
+            assert result.flags.writeable
+            assert result.base.nbytes <= result.nbytes + 4096
+            np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)), L)

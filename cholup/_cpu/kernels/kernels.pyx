@@ -14,6 +14,9 @@ Kernels trust their arguments and never raise for bad data: they write a status 
 """
 
 include "common.pxi"
+include "layout/results.pxi"
+include "layout/renewing.pxi"
+include "algebra/rule_forms.pxi"
 
 include "copy/entry.pxi"
 include "rank1/entry.pxi"

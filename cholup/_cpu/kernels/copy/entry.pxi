@@ -5,9 +5,6 @@ cdef struct CopyJob:
     Stack target
 
 
-include "renewing.pxi"
-
-
 cdef void copy_lanes(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const CopyJob* job = <CopyJob*> context
     cdef Group group
@@ -37,3 +34,19 @@ def copy(source, target):
         run(copy_lanes, &job, count, LANES, time, group_bytes(dim))
     else:
         run(copy_tiles, &job, count, 1, time, 0)
+
+
+cdef void renew_range(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef const CopyJob* job = <CopyJob*> context
+    cdef Renewal renewal
+    begin_renewal(&renewal, &job.source, &job.target, start, <num*> scratch)
+    renew_before(&renewal, stop)
+
+
+cdef int renew(const Stack* source, const Stack* target) except -1:
+    # A whole `Renewal` at once.
+    cdef CopyJob job
+    job.source, job.target = source[0], target[0]
+    cdef Py_ssize_t dim = target.first.dim
+    return run(renew_range, &job, target.batch.size, LANES if dim <= LARGEST_COPY_ACROSS else 1,
+               5 + dim * dim * SCALAR_BYTES / 16.0, group_bytes(min(dim, <Py_ssize_t> LARGEST_COPY_ACROSS)))

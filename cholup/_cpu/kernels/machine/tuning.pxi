@@ -50,6 +50,7 @@ cdef enum:
 
 # Filling a new array.
 cdef enum:
+    PLACED_RESULT_BYTES = 65_536  # from which a new result is worth a page more, to choose where it starts
     FLAT_FACTOR_REALS = 16_384  # in a factor, up to which a table of its triangle beats copying line by line
 
 # Rank 1.

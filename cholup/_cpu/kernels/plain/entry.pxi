@@ -24,7 +24,7 @@ def plain_update(factors, out, x, weight, decay, mask, lower, double sign, bint 
     if type(factors) is not cnp.ndarray:
         storage = factors.data
         takes_result(&call, storage, storage)
-    elif not (has_matrices(factors, scalar_type()) and length_of(factors, -1) == length_of(factors, -2)
+    elif not (has_matrices(factors, scalar_type()) and axis_size(factors, -1) == axis_size(factors, -2)
               and takes_result(&call, factors, out)):
         return None
     # A complex upper factor is not the transpose of the lower one.
@@ -34,7 +34,7 @@ def plain_update(factors, out, x, weight, decay, mask, lower, double sign, bint 
     call.batch = old.batch
     cdef Py_ssize_t dim = old.first.dim, rows = NO_AXIS
     if many and has_matrices(x, scalar_type()):
-        rows = length_of(x, -2)
+        rows = axis_size(x, -2)
     if not ((rows > 1 and fits(x, scalar_type(), &call, rows, dim) if many else fits(x, scalar_type(), &call, dim))
             and fits_as_mask(mask, &call, rows) and not (lower is None and mistakes_in(old))):
         return None

@@ -4,8 +4,8 @@ cdef bint recognise_connection(Call* call, weights, out, pre, post, mask) noexce
     if not (has_matrices(weights, real_type()) and takes_result(call, weights, out)):
         return False
     read_batch(&call.batch, weights, cnp.PyArray_NDIM(weights) - 2)
-    return (fits(pre, real_type(), call, length_of(weights, -1)) and fits_as_mask(mask, call)
-            and fits(post, real_type(), call, length_of(weights, -2)))
+    return (fits(pre, real_type(), call, axis_size(weights, -1)) and fits_as_mask(mask, call)
+            and fits(post, real_type(), call, axis_size(weights, -2)))
 
 
 def plain_rule(rule, weights, out, pre, post, other, dict rates, beta, mask):
@@ -14,11 +14,11 @@ def plain_rule(rule, weights, out, pre, post, other, dict rates, beta, mask):
     if not recognise_connection(&call, weights, out, pre, post, mask):
         return None
     cdef Form form = <Form> <int> rule.form
-    if reads_other(form) and not fits(other, real_type(), &call, length_of(weights, -2)):
+    if reads_other(form) and not fits(other, real_type(), &call, axis_size(weights, -2)):
         other = plain_number(other) if form == VOJA else None  # a scale may be shared
         if other is None:
             return None
-    cdef double rate = rule.constant(length_of(weights, -1))
+    cdef double rate = rule.constant(axis_size(weights, -1))
     for factor in rates.values():
         factor = plain_number(factor)
         if factor is None:
@@ -32,7 +32,7 @@ def plain_rule(rule, weights, out, pre, post, other, dict rates, beta, mask):
     return out, status
 
 
-def plain_least_squares(factors, weights, out, pre, error, mask, learn):
+def plain_least_squares(factors, weights, out, pre, error, mask, learner):
     """The same for the RLS rule, with a bank and weights of this dtype."""
     cdef SolveJob job
     cdef Call call, bank
@@ -41,10 +41,10 @@ def plain_least_squares(factors, weights, out, pre, error, mask, learn):
     read_stack(&job.stack, factors)
     storage, bank.batch = factors.data, job.stack.batch
     takes_result(&bank, storage, storage)
-    if not fits(weights, real_type(), &bank, length_of(weights, -2), job.stack.first.dim):
+    if not fits(weights, real_type(), &bank, axis_size(weights, -2), job.stack.first.dim):
         return None
     out = empty_like_matrices(weights) if out is None else out
-    return out, run_least_squares(&job, weights, out, pre, error, mask, learn)
+    return out, run_least_squares(&job, weights, out, pre, error, mask, learner)
 
 
 cdef bint fits_as_samples(object value, const Call* call, Py_ssize_t length, bint is_complex) noexcept:

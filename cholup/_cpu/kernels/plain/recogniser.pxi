@@ -41,7 +41,7 @@ cdef inline int type_of(object value) noexcept:
     return cnp.NPY_NOTYPE
 
 
-cdef inline Py_ssize_t length_of(object array, int axis) noexcept:
+cdef inline Py_ssize_t axis_size(object array, int axis) noexcept:
     # The axis counts from the end.
     return cnp.PyArray_DIM(<cnp.ndarray> array, cnp.PyArray_NDIM(<cnp.ndarray> array) + axis)
 
@@ -132,14 +132,3 @@ cdef object plain_weights(object value, const Call* call, Py_ssize_t rows, doubl
 
 cdef inline cnp.ndarray new_status(const Call* call):
     return cnp.PyArray_ZEROS(call.batch.ndim, <cnp.npy_intp*> call.batch.shape, cnp.NPY_INT8, 0)
-
-
-cdef cnp.ndarray empty_like_matrices(cnp.ndarray matrices):
-    # As `empty_like_matrices` in _checks/output.py.
-    cdef int axis, last = cnp.PyArray_NDIM(matrices) - 1
-    cdef cnp.npy_intp shape[MAX_AXES]
-    if llabs(cnp.PyArray_STRIDE(matrices, last - 1)) >= llabs(cnp.PyArray_STRIDE(matrices, last)):
-        return cnp.PyArray_EMPTY(last + 1, cnp.PyArray_DIMS(matrices), cnp.PyArray_TYPE(matrices), 0)
-    for axis in range(last + 1):
-        shape[axis] = cnp.PyArray_DIM(matrices, axis if axis < last - 1 else 2 * last - 1 - axis)
-    return cnp.PyArray_SwapAxes(cnp.PyArray_EMPTY(last + 1, shape, cnp.PyArray_TYPE(matrices), 0), last - 1, last)

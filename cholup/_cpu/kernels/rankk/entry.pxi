@@ -17,18 +17,6 @@ cdef inline double rank_k_time(Py_ssize_t elements, Py_ssize_t rows) noexcept no
     return 10 + elements * (rows + 4.0) * 0.5 * PARTS * PARTS / LANES
 
 
-cdef void clear_other_triangle(const Matrix* f) noexcept nogil:
-    cdef Py_ssize_t i, k
-    for i in range(f.dim - 1):
-        if f.across == SCALAR_BYTES:
-            memset(element(f, i, i + 1), 0, (f.dim - 1 - i) * SCALAR_BYTES)
-        elif f.down == SCALAR_BYTES:
-            memset(element(f, 0, i + 1), 0, (i + 1) * SCALAR_BYTES)
-        else:
-            for k in range(i + 1, f.dim):
-                put_scalar(element(f, i, k), 0)
-
-
 include "lanes.pxi"
 include "tiles.pxi"
 

@@ -232,7 +232,7 @@ cdef void write_group(const ManyJob* job, const Group* group, num* triangle) noe
         else:
             for r in range(group.used):
                 f = factor_of(stack, group.item[r])
-                clear_other_triangle(&f)
+                clear_above(&f)
     close_group(stack, group, triangle)
 
 

@@ -222,7 +222,7 @@ cdef void many_tiles(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         sweep.f, sweep.old = factor_of(&job.stack, item), factor_of(source, item)
         sweep.ahead = factor_of(source, min(item + prefetches, stop - 1)).data - sweep.old.data
         if job.source != NULL:
-            clear_other_triangle(&sweep.f)
+            clear_above(&sweep.f)
             if sweep.old.down != sweep.f.down or sweep.old.across != sweep.f.across:
                 fill_from_old(&sweep)
                 sweep.ahead = 0

@@ -11,19 +11,18 @@ cdef inline real new_scale(const ResizeJob* job, const char* columns, Py_ssize_t
 
 cdef int judge_columns(const ResizeJob* job, const char* columns, num* scratch) noexcept nogil:
     cdef Py_ssize_t i, j, p = job.position, dim = job.target.first.dim
-    cdef real tolerance
-    cdef scalar gap
+    cdef Flaws flaws = Flaws(0, 0)
+    cdef vec* leeways = <vec*> scratch
     for j in range(job.count):
         load_vector(scratch, columns + j * job.columns.row_step, job.columns.step, dim)
         if nonfinite_lanes(scratch, blocks_in(dim)):
             return NOT_FINITE
     for j in range(job.count):
-        tolerance = sqrt(by_dtype(FLT_EPSILON, DBL_EPSILON)) * new_scale(job, columns, j)
+        leeways[j] = leeway_of(splat_num(new_entry(job, columns, p + j, j)))
         for i in range(j + 1):
-            gap = new_entry(job, columns, p + i, j) - scalar_conjugate(new_entry(job, columns, p + j, i))
-            if gap != 0 and scalar_modulus(gap) > tolerance * new_scale(job, columns, i):
-                return NOT_SYMMETRIC
-    return OK
+            compare_mirrored(&flaws, splat_num(new_entry(job, columns, p + i, j)),
+                             splat_num(new_entry(job, columns, p + j, i)), leeways[i] * leeways[j])
+    return NOT_SYMMETRIC if flaws.not_symmetric else OK
 
 
 cdef bint fill_border(const ResizeJob* job, const Matrix* f, const char* columns, num* scratch) noexcept nogil:

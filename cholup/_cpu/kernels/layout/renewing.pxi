@@ -80,14 +80,22 @@ cdef void renew_lines(const Matrix* source, const Matrix* target) noexcept nogil
 
 
 cdef void clear_above(const Matrix* f) noexcept nogil:
-    cdef Py_ssize_t n, j
-    cdef bint by_rows = rows_first(f)
-    if is_dense(f):
+    cdef Py_ssize_t i, k
+    for i in range(f.dim - 1):
+        if f.across == SCALAR_BYTES:
+            memset(element(f, i, i + 1), 0, (f.dim - 1 - i) * SCALAR_BYTES)
+        elif f.down == SCALAR_BYTES:
+            memset(element(f, 0, i + 1), 0, (i + 1) * SCALAR_BYTES)
+        else:
+            for k in range(i + 1, f.dim):
+                put_scalar(element(f, i, k), 0)
+
+
+cdef inline void clear_for_copy(const Matrix* f) noexcept nogil:
+    if is_dense(f):  # one run is cleared faster than its pieces
         memset(f.data, 0, f.dim * f.dim * SCALAR_BYTES)
-        return
-    for n in range(f.dim):
-        for j in range(n + 1 if by_rows else 0, f.dim if by_rows else n):
-            put_scalar(element(f, n, j) if by_rows else element(f, j, n), 0)
+    else:
+        clear_above(f)
 
 
 cdef void renew_items(Renewal* r, Py_ssize_t stop) noexcept nogil:
@@ -101,11 +109,11 @@ cdef void renew_items(Renewal* r, Py_ssize_t stop) noexcept nogil:
         for item in range(r.done, r.done + group.used):
             source, target = factor_of(r.source, item), factor_of(r.target, item)
             if across:
-                clear_above(&target)
+                clear_for_copy(&target)
             elif access_of(&source) == access_of(&target) != CAREFULLY:
                 renew_lines(&source, &target)
             else:
-                clear_above(&target)
+                clear_for_copy(&target)
                 copy_factor(&source, &target)
         if across:
             close_group(r.target, &group, open_group(r.source, &group, NULL, r.triangle))
@@ -137,19 +145,3 @@ cdef void renew_around_tiles(const Matrix* f, Py_ssize_t shift, Py_ssize_t block
         if exceeds_cache(f):
             memset(element(f, i, i), 0, (f.dim - i) * SCALAR_BYTES)
         memcpy(element(f, i, k), element(f, i, k) + shift, (i + 1 - k) * SCALAR_BYTES)
-
-
-cdef void renew_range(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    cdef const CopyJob* job = <CopyJob*> context
-    cdef Renewal renewal
-    begin_renewal(&renewal, &job.source, &job.target, start, <num*> scratch)
-    renew_before(&renewal, stop)
-
-
-cdef int renew(const Stack* source, const Stack* target) except -1:
-    # All at once.
-    cdef CopyJob job
-    job.source, job.target = source[0], target[0]
-    cdef Py_ssize_t dim = target.first.dim
-    return run(renew_range, &job, target.batch.size, LANES if dim <= LARGEST_COPY_ACROSS else 1,
-               5 + dim * dim * SCALAR_BYTES / 16.0, group_bytes(min(dim, <Py_ssize_t> LARGEST_COPY_ACROSS)))
