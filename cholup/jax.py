@@ -3,11 +3,13 @@
 import typing as _t
 
 from ._gradients.calls import change as _change
+from ._gradients.scan import scan as _scan
 from ._gradients.solves import logdet as _logdet
 from ._gradients.solves import solve as _solve
 
 try:
     from ._gradients.in_jax import JAX as _JAX
+    from ._gradients.scan_in_jax import JAX_SCAN as _SCAN
     from ._gradients.solves_in_jax import JAX_SOLVES as _SOLVES
 except ModuleNotFoundError as error:
     if error.name != "jax":
@@ -16,7 +18,7 @@ except ModuleNotFoundError as error:
         "cholup.jax needs JAX, which is in the 'jax' extra: pip install 'cholup[jax]'", name="jax"
     ) from error
 
-__all__ = ["color", "downdate", "inv_quad", "logdet", "solve_vec", "update", "update_many", "whiten"]
+__all__ = ["color", "downdate", "inv_quad", "logdet", "solve_vec", "update", "update_many", "update_scan", "whiten"]
 
 
 def update(
@@ -79,3 +81,14 @@ def color(L: _t.Any, z: _t.Any, *, adjoint: bool = False, lower: bool = True) ->
 def logdet(L: _t.Any) -> _t.Any:
     """Return ``log det A`` from the diagonal alone: `cholup.logdet`, differentiable as `solve_vec` is."""
     return _logdet(_SOLVES, L)
+
+
+def update_scan(
+    L: _t.Any, X: _t.Any, *, weight: _t.Any = 1.0, decay: _t.Any = 1.0, mask: _t.Any = None,
+    lower: bool = True, return_status: bool = False,
+) -> _t.Any:  # fmt: skip
+    """Return ``(L, white, pivots)`` for each row in turn: `cholup.update_scan`, with the conventions of `update`.
+
+    All three are differentiable once, in reverse mode, and other derivatives raise. Only the inputs are kept for that.
+    """
+    return _scan(_SCAN, L, X, weight, decay, mask, lower, return_status)

@@ -3,11 +3,13 @@
 import typing as _t
 
 from ._gradients.calls import change as _change
+from ._gradients.scan import scan as _scan
 from ._gradients.solves import logdet as _logdet
 from ._gradients.solves import solve as _solve
 
 try:
     from ._gradients.in_torch import TORCH as _TORCH
+    from ._gradients.scan_in_torch import TORCH_SCAN as _SCAN
     from ._gradients.solves_in_torch import TORCH_SOLVES as _SOLVES
 except ModuleNotFoundError as error:
     if error.name != "torch":
@@ -16,7 +18,7 @@ except ModuleNotFoundError as error:
         "cholup.torch needs PyTorch, which is in the 'torch' extra: pip install 'cholup[torch]'", name="torch"
     ) from error
 
-__all__ = ["color", "downdate", "inv_quad", "logdet", "solve_vec", "update", "update_many", "whiten"]
+__all__ = ["color", "downdate", "inv_quad", "logdet", "solve_vec", "update", "update_many", "update_scan", "whiten"]
 
 
 def update(
@@ -81,3 +83,14 @@ def color(L: _t.Any, z: _t.Any, *, adjoint: bool = False, lower: bool = True) ->
 def logdet(L: _t.Any) -> _t.Any:
     """Return ``log det A`` from the diagonal alone: `cholup.logdet`, differentiable as `solve_vec` is."""
     return _logdet(_SOLVES, L)
+
+
+def update_scan(
+    L: _t.Any, X: _t.Any, *, weight: _t.Any = 1.0, decay: _t.Any = 1.0, mask: _t.Any = None,
+    lower: bool = True, return_status: bool = False,
+) -> _t.Any:  # fmt: skip
+    """Return ``(L, white, pivots)`` for each row in turn: `cholup.update_scan`, with the conventions of `update`.
+
+    All three are differentiable once, in reverse mode, and other derivatives raise. Only the inputs are kept for that.
+    """
+    return _scan(_SCAN, L, X, weight, decay, mask, lower, return_status)

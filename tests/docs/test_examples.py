@@ -15,7 +15,7 @@ from statsmodels.regression.linear_model import OLS
 from support.paths import ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
-NOT_RUN = {"demo", "learned_forgetting"}  # `make demo` runs the first, and tests/gradients the second
+NOT_RUN = {"demo", "digit_completion", "learned_forgetting"}  # `make demo` runs the first, tests/gradients the rest
 
 
 def load(name, run_name=None):
