@@ -16,6 +16,7 @@ from . import threads
 
 if TYPE_CHECKING:
     from .gradients import GradientKernels
+    from .kalman import KalmanKernels
     from .kernels import FactorKernels, Kernels
     from .models import ModelKernels
 
@@ -36,6 +37,9 @@ class Variant:
 
     def gradients(self) -> GradientKernels:
         return _load_late(f"_{self.isa}_gradients")  # type: ignore[no-any-return]
+
+    def kalman(self) -> KalmanKernels:
+        return _load_late(f"_{self.isa}_kalman")  # type: ignore[no-any-return]
 
     def models_for(self, dtype: np.dtype[Any]) -> ModelKernels:
         return _load_late(f"_{self.isa}_complex_models") if dtype.kind == "c" else self.models

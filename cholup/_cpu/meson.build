@@ -4,6 +4,7 @@ py.install_sources(
   'blocks.py',
   'factoring.py',
   'gradients.pyi',
+  'kalman.pyi',
   'kernels.pyi',
   'launcher.py',
   'loader.py',
@@ -58,6 +59,7 @@ sources = {
   'kernels': {'float32': [0, 0], 'float64': [1, 0]},
   'complex': {'complex64': [0, 1], 'complex128': [1, 1]},
   'gradients': {'gradients': [1, 0]},
+  'kalman': {'kalman': [1, 0]},
   'models': {'models': [1, 0], 'complex_models': [1, 1]},
 }
 foreach source, variants : sources

@@ -100,6 +100,7 @@ cdef enum:
     LARGEST_SOLVED_AHEAD = 64  # dim up to which a step solves for the next query, against a long step
     VECTORS_AT_A_TIME = 512  # of one item's queries that a thread takes, against recalling its solution
     LONGEST_UNHEARD = 200_000_000  # nanoseconds between looks for Ctrl-C, if every item is rank deficient
+    CONVOY_GROUPS = 16  # of Kalman filters side by side: sharing their factors, against the caches
     ROWS_AHEAD = 8  # rows of each series, against the latency of memory
     UNEVEN_RUNS = 3  # times the mean, from which a longest run of `index` is worth sorting the runs by length
 

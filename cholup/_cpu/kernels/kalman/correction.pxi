@@ -1,0 +1,196 @@
+# The correction by one observation. Rotations Θ take one component at a time, so that a gap is only a mask:
+#     [[√R, H L], [0, L]] Θ = [[S, 0], [K, L⁺]];   e = S⁻¹(y − H m);   m⁺ = m + K e.
+# Smoothing also needs Θ's lower rows, and so puts the rows [0, I] under that array.
+
+cdef inline void read_observation(const Filter* f, Track* track) noexcept nogil:
+    cdef unsigned infinite = 0
+    cdef Py_ssize_t j
+    read_values(track.y, &f.job.Y, &track.at, f.m, False, False)
+    for j in range(f.m):
+        infinite |= lanes_below(splat(DBL_MAX), magnitude(track.y[j]))
+    for j in range(f.m):
+        track.seen[j] = bits_of(equal(track.y[j], track.y[j])) & track.live & ~infinite
+        track.y[j] = only(track.seen[j], track.y[j])
+    flag_row(f, track, infinite, NOT_FINITE)
+
+
+cdef inline bint has_gaps_of(const unsigned* seen, const unsigned* other, Py_ssize_t m) noexcept nogil:
+    cdef unsigned differing = 0
+    cdef Py_ssize_t j
+    for j in range(m):
+        differing |= seen[j] ^ other[j]
+    return not differing
+
+
+cdef inline void turn_range(Rotation rotation, vec* entries, vec* x, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef vec rest
+    for i in range(first, stop):
+        rest = pinned(x[i])
+        entries[i] = turn(&rotation, pinned(entries[i]), &rest)
+        x[i] = rest
+
+
+cdef void pass_noise_on(Filter* f, Py_ssize_t j, unsigned lanes) noexcept nogil:
+    # Where component j is passed over, its column of √R is still noise in the later ones.
+    cdef Py_ssize_t i, below = f.m - j - 1
+    cdef vec* column = lower_column(f.S, f.m, j) + j + 1
+    cdef RowUpdate fold
+    for i in range(below):
+        f.spare[i] = only(lanes, column[i])
+    fold.fade, fold.adding = splat(1), mask_of(lanes)
+    fold.L, fold.x = packed_triangle(column + below, below, True), f.spare
+    add_lanes(&fold, 1, below, False, False)
+
+
+cdef unsigned lanes_without_variance(const Filter* f, Py_ssize_t j) noexcept nogil:
+    # Where all that is left of row j is rounding.
+    cdef vec left = splat(0), size = f.R.sizes[j] + size_of_terms(f.H.values + j * f.n, f.sizes, f.n)
+    cdef Py_ssize_t k
+    for k in range(f.n):
+        left = left + magnitude(f.HL[k * f.m + j])
+    return zero_lanes(without_residue(left, size, f.n + f.m, ALL_LANES))
+
+
+cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint carries) noexcept nogil:
+    # From the last column to the first, which keeps L triangular. The pivot's lengths on the way are the roots of a
+    # running sum, so that none waits for another.
+    cdef Py_ssize_t k, n = f.n, m = f.m
+    cdef vec* column = lower_column(f.S, m, j)
+    cdef vec* gain = f.gains + 2 * j * n
+    cdef vec* HL = f.HL
+    cdef vec* L = f.L
+    cdef lanemask live = mask_of(lanes), begun
+    cdef vec one = splat(1), scale = one, length = column[j], squares = length * length, b
+    cdef bint moves = not f.job.scores
+    cdef Rotation rotation
+    for k in range(n):
+        squares = add_square(HL[k * m + j], squares)
+    if rarely(not is_safe(choose(live, squares, one))):
+        scale = rescue_scale(squares)
+    length = only(lanes, length * scale)
+    squares = length * length
+    for k in range(n - 1, -1, -1):
+        b = only(lanes, HL[k * m + j] * scale)
+        squares = add_square(b, squares)
+        begun = less(splat(2.0 ** -1000), squares)  # a smaller part of a safe sum is nothing
+        length = choose(begun, rotation_from(&rotation, choose(begun, length, one), choose(begun, b, splat(0)),
+                                             choose(begun, squares, one), one), splat(0))
+        rotation.hold, rotation.give = rotation.keep, -rotation.take
+        turn_range(rotation, column, HL + k * m, j + 1, m)
+        if moves:
+            gain[k] = splat(0)
+            turn_range(rotation, gain, lower_column(L, n, k), k, n)
+        if carries:
+            gain[n + k] = splat(0)
+            turn_range(rotation, gain + n, lower_column(f.theta, n, k), k, n)
+    f.pivots[j] = choose(live, length / scale, one)
+    f.inverses[j] = one / f.pivots[j]
+    f.broken |= alarmed(watch(watch(watch(splat(0), squares), f.pivots[j]), f.inverses[j]))
+
+
+cdef void find_log_scale(Filter* f) noexcept nogil:
+    cdef Matrix diagonal = Matrix(<char*> f.pivots, f.m, NUM_BYTES, 0, 0, 0)
+    cdef vec total = log_pivots(&diagonal, splat(1), ALL_LANES)
+    cdef Py_ssize_t j
+    for j in range(f.m):
+        total = total + only(f.taken[j], splat(0.5 * log(2 * M_PI)))
+    f.log_scale[0] = total
+
+
+cdef void correct_factor(Filter* f, const Track* track, bint carries) noexcept nogil:
+    # Leaves the track as it is. `carries` asks for Θ.
+    cdef Py_ssize_t j, n = f.n, m = f.m
+    cdef unsigned lanes, noiseless, usable = ~(f.H.bad | f.R.bad)
+    cdef vec* column
+    rows_times_triangle(f.HL, 1, m, f.H.values, m, track.L, n)
+    copy_vecs(f.S, f.R.values, triangular(m))
+    if not f.job.scores:
+        copy_vecs(f.L, track.L, triangular(n))
+    if carries:
+        set_identity(f.theta, n)
+    elif is_recorded(f.job, OUT_FORECAST_COVARIANCE):
+        for j in range(m * m):
+            f.forecast_covariance[j] = only(~usable, splat(NAN))
+        add_outer_products(f.forecast_covariance, f.S, m, m, True)
+        add_outer_products(f.forecast_covariance, f.HL, m, n, False)
+    if f.R.singular:
+        find_row_sizes(f.sizes, track.L, n)
+    f.broken = f.exact = 0
+    for j in range(m):
+        column, lanes, f.certain[j] = lower_column(f.S, m, j), track.seen[j] & usable, 0
+        if rarely(lanes & f.R.singular):
+            noiseless = lanes & f.R.singular & zero_lanes(without_residue(column[j], f.R.sizes[j], n + m, ALL_LANES))
+            f.certain[j] = noiseless & lanes_without_variance(f, j)
+            lanes &= ~f.certain[j]
+            f.exact |= noiseless & lanes
+        f.taken[j] = lanes
+        if f.R.correlated & ~lanes:
+            pass_noise_on(f, j, f.R.correlated & ~lanes)
+        if lanes:
+            take_component(f, j, lanes, carries)
+        else:
+            f.pivots[j] = splat(1)
+    if not f.job.scores:
+        if rarely(f.exact):
+            drop_residues(f.L, f.sizes, n, f.exact)
+        f.broken |= nonfinite_lanes(f.L, triangular(n))
+    if is_recorded(f.job, OUT_LOGPDF) and not carries:
+        find_log_scale(f)
+
+
+cdef unsigned contradicted_lanes(const Filter* f, const Track* track, Py_ssize_t j) noexcept nogil:
+    # The mean has gathered rounding over all the rows before, so a quarter of the digits may differ.
+    cdef vec size = magnitude(track.y[j]) + size_of_terms(f.H.values + j * f.n, track.mean, f.n)
+    if not f.job.scores:
+        size = size + size_of_terms(f.H.values + j * f.n, f.moved, f.n)
+    return f.certain[j] & lanes_below(size * splat(DBL_EPSILON ** 0.75), magnitude(f.residuals[j]))
+
+
+cdef inline void record_output(const Filter* f, const Track* track, int output, const vec* values,
+                               Py_ssize_t count) noexcept nogil:
+    if is_recorded(f.job, output):
+        write_values(&f.job.outputs[output], &track.at, 0, values, count)
+
+
+cdef unsigned correct_mean(Filter* f, Track* track, bint carries) noexcept nogil:
+    # Follows `correct_factor`, and records the forecast unless it `carries`. Leaves the next mean in `moved`, and
+    # returns the lanes that succeeded.
+    cdef Py_ssize_t i, j, n = f.n, m = f.m, moving = 0 if f.job.scores else n, height = 2 * n if carries else moving
+    cdef unsigned contradicted = 0, lanes = usable_lanes(f, track, &f.H, &f.R), broken
+    cdef vec* residuals = f.residuals
+    cdef vec* moved = f.moved
+    cdef const vec* column
+    cdef vec e, density, squares = splat(0), probe = splat(0)
+    rows_times_vector(residuals, f.H.values, m, track.mean, n)
+    if not carries:
+        record_output(f, track, OUT_FORECAST, residuals, m)
+        record_output(f, track, OUT_FORECAST_COVARIANCE, f.forecast_covariance, m * m)
+    for j in range(m):
+        residuals[j] = track.y[j] - residuals[j]
+    copy_vecs(moved, track.mean, moving)
+    clear_vecs(moved + n, height - n)
+    for j in range(m):
+        if rarely(f.certain[j]):
+            contradicted |= contradicted_lanes(f, track, j)
+        if f.taken[j]:
+            e, column = only(f.taken[j], residuals[j] * f.inverses[j]), lower_column(f.S, m, j)
+            squares, probe = add_square(e, squares), watch(probe, e)
+            for i in range(j + 1, m):
+                residuals[i] = multiply_subtract(e, column[i], residuals[i])
+            column = f.gains + 2 * j * n
+            for i in range(height):
+                moved[i] = multiply_add(e, column[i], moved[i])
+    for i in range(moving if f.exact else 0):
+        moved[i] = without_residue(moved[i], magnitude(track.mean[i]), n, f.exact)
+    broken = f.broken | alarmed(watch_all(probe, moved, moving))
+    flag_row(f, track, broken, BAD_FACTOR)
+    flag_row(f, track, contradicted, SINGULAR)
+    lanes &= ~broken
+    if not carries:
+        squares = choose(mask_of(lanes), squares, splat(NAN))
+        record_output(f, track, OUT_MAHALANOBIS, &squares, 1)
+        if is_recorded(f.job, OUT_LOGPDF):
+            density = multiply_subtract(splat(0.5), squares, splat(0) - f.log_scale[0])
+            record_output(f, track, OUT_LOGPDF, &density, 1)
+    return lanes
