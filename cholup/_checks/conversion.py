@@ -14,7 +14,9 @@ from .tables import LISTS, from_table, holds_arrays_of_a_library, with_nan_for_m
 _SAMPLES = {"x", "X", "y", "b", "z", "column"}
 _SCALARS = int, float, np.generic
 _FLAT = str, bytes, range, memoryview
-_DIFFERENTIABLE = "whose calls are update, downdate, update_many, whiten, color, solve_vec, inv_quad and logdet"
+_DIFFERENTIABLE = (
+    "whose calls are update, downdate, update_many, update_scan, whiten, color, solve_vec, inv_quad and logdet"
+)
 
 
 def _from_foreign(name: str, value: Any) -> Any:

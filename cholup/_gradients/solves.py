@@ -55,6 +55,8 @@ class Algebra(NamedTuple):
     """`columns.spoiled`, as a linear operation."""
     constant: Callable[[Any], Any]
     """The same values, with no derivative."""
+    nonzero: Callable[[Any], Any]
+    """One where a tangent is not zero, and zero elsewhere. Its transpose is zero."""
 
 
 def _chain(algebra: Algebra, kind: str, use: Any, L: Any, b: Any, failed: Any) -> list[Any]:
@@ -78,7 +80,9 @@ def tangent(algebra: Algebra, kind: str, use: Any, L: Any, b: Any, dL: Any, db: 
         else:
             dv = algebra.step(step, use, L, dv) + moved(step, v)
     dv = 2 * (values[-1] * dv).sum(-1)[..., None] if kind == "inv_quad" else dv
-    dv = dv if failed is None else algebra.spoil(failed, dv)
+    if failed is not None:  # the inputs' tangents may cancel in dv, so they are counted too
+        moving = sum(algebra.nonzero(part).sum(-1).sum(-1) for part in ([db] if dL is None else [db, xp.tril(dL)]))
+        dv = algebra.spoil(failed, dv) + algebra.spoil(failed, xp.where(failed, moving, 0)[..., None, None])
     return dv[..., 0, 0] if kind == "inv_quad" else dv
 
 

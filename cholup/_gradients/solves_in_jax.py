@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import ad
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 
 from .._cpu import loader
@@ -52,7 +53,19 @@ def _solve_primitive(name: str, kind: str, judges: bool) -> Any:
     return _primitive(name, results, partial(_jvp, kind, judges), shares_factors=True)
 
 
-_ALGEBRA = solves.Algebra(jnp, _step, _spoil.bind, jax.lax.stop_gradient)
+def _ones_where_nonzero(tangent: Any) -> Any:
+    return (tangent != 0).astype(tangent.dtype)
+
+
+# JAX transposes a tangent only if all its operations are declared linear.
+_nonzero = Primitive("cholup_nonzero")
+_nonzero.def_impl(_ones_where_nonzero)
+_nonzero.def_abstract_eval(lambda tangent: tangent)
+mlir.register_lowering(_nonzero, mlir.lower_fun(_ones_where_nonzero, multiple_results=False))
+ad.deflinear2(_nonzero, lambda *_: [None])
+batching.defvectorized(_nonzero)
+
+_ALGEBRA = solves.Algebra(jnp, _step, _spoil.bind, jax.lax.stop_gradient, _nonzero.bind)
 _SOLVES = {kind: _solve_primitive(kind, kind, True) for kind in solves.STEPS}
 _STEPS = {kind: _solve_primitive(f"{kind}_step", kind, False) for kind in solves.TRANSPOSED}
 for _kind in _STEPS:

@@ -12,7 +12,7 @@ from torch import Tensor
 from .._core.status import any_failed, conclude
 from .._cpu import launcher
 from . import solves
-from .in_torch import TORCH, _arrays, _cast, _derive, _empty_like, _Spoil
+from .in_torch import TORCH, _arrays, _cast, _derive, _empty_like, _Spoil, _without_saving_hooks
 from .torch_operators import is_ordinary, operator, run
 
 
@@ -130,13 +130,37 @@ class _Solve(torch.autograd.Function):
 
 _solve.differentiate_as(_Solve)
 _step.differentiate_as(_Step)
-_ALGEBRA = solves.Algebra(torch, lambda kind, *each: run(_Step, *each, kind), partial(run, _Spoil), Tensor.detach)
+_ALGEBRA = solves.Algebra(
+    torch,
+    lambda kind, *each: run(_Step, *each, kind),
+    partial(run, _Spoil),
+    Tensor.detach,
+    lambda tangent: (tangent != 0).to(tangent.dtype),
+)
+
+
+@operator("logdet", lambda L: L.new_empty(L.shape[:-2]))
+def _exported_logdet(L: Tensor) -> Tensor:
+    # An export keeps a function's forward pass alone, which would give a singular item a finite gradient.
+    result: Tensor = solves.log_determinants(_ALGEBRA, L)
+    return result.contiguous()
+
+
+def _logdet_backward(ctx: Any, cotangent: Tensor) -> Any:
+    (L,) = ctx.saved_tensors
+    with _without_saving_hooks():
+        return torch.func.vjp(partial(solves.log_determinants, _ALGEBRA), L)[1](cotangent)
+
+
+_exported_logdet.registered.register_autograd(
+    _logdet_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs)
+)
 
 
 @torch.compiler.allow_in_graph
 def _apply(kind: str, L: Tensor, b: Any = None, quiet: bool = True) -> Any:
     if kind == "logdet":
-        return solves.log_determinants(_ALGEBRA, L)
+        return _exported_logdet(L) if torch.compiler.is_exporting() else solves.log_determinants(_ALGEBRA, L)
     result, status = run(_Solve, L, b.unsqueeze(-2), kind, quiet)
     return result if kind == "inv_quad" else result.squeeze(-2), status
 

@@ -105,6 +105,20 @@ def test_a_failed_item_is_alone_and_adds_nothing_unless_it_has_a_cotangent(frame
     assert_close(spoiled[::3], parts[1][::3])
 
 
+@pytest.mark.parametrize("name", ["whiten", "solve_vec", "inv_quad"])
+def test_a_failed_vector_has_a_nan_tangent_even_if_those_of_its_inputs_cancel(framework, name):
+    L, x = np.zeros((4, 2, 2)), np.ones((4, 2))
+    dL, dx = np.zeros_like(L), np.zeros_like(x)
+    dL[0], dx[0], dL[1, 1], dx[2], dL[3, 0, 1] = np.eye(2), 1, (1, -1), (1, -1), 1
+
+    def solve(L, x):
+        return getattr(framework.calls, name)(L, x, return_status=True)[0]
+
+    found = framework.run(lambda *each: framework.jvp(solve, each[:2], each[2:])[1], L, x, dL, dx)
+    assert np.isnan(found[:3]).all()
+    assert not found[3].any()
+
+
 def test_torch_raises_for_a_failed_vector_and_both_name_a_wrong_shape(framework):
     with pytest.raises(cholup.FactorError, match="SINGULAR") as caught:
         cholup.torch.whiten(torch.tensor([[[2.0]], [[0.0]]]), torch.ones(1))
@@ -129,6 +143,19 @@ def test_torch_compiles_whole():
     assert_close([part.numpy() for part in found], dense_gradient(L, x))
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # PyTorch's own, from within the decomposition
+def test_an_exported_logdet_spoils_a_singular_item_only_if_it_has_a_cotangent():
+    class Logdet(torch.nn.Module):
+        def forward(self, L):
+            return cholup.torch.logdet(L)
+
+    L = torch.diag_embed(torch.tensor([[2.0, -4.0], [1.0, 0.0], [1.0, 0.0]])).requires_grad_()
+    exported = torch.export.export(Logdet(), (L,))
+    for program in exported, exported.run_decompositions():
+        (found,) = torch.autograd.grad(program.module()(L)[:2].sum(), L)
+        assert_array_equal(found.diagonal(0, 1, 2), [[1, -0.5], [np.nan, np.nan], [0, 0]])
+
+
 @pytest.mark.parametrize("axis_type", [AxisType.Explicit, AxisType.Auto])
 def test_jax_shares_a_factor_among_devices(in_jax, axis_type):
     L, x = point((), (8,))
@@ -144,4 +171,4 @@ def test_the_error_for_a_derivative_names_calls_that_exist():
     with pytest.raises(TypeError, match="whose calls are") as caught:
         cholup.cholesky(torch.eye(2, requires_grad=True))
     names = set(re.split(", | and ", str(caught.value).split("whose calls are ")[1]))
-    assert names <= set(cholup.torch.__all__) & set(cholup.jax.__all__)
+    assert names == set(cholup.torch.__all__) == set(cholup.jax.__all__)
