@@ -87,7 +87,7 @@ def _cotangents(
 @torch.library.custom_op("cholup::root", mutates_args=(), device_types="cpu")
 def _root(value: Tensor) -> Tensor:
     result = _empty_like(value)
-    np.sqrt(np.maximum(_arrays(value)[0], 0), out=result.numpy())
+    np.sqrt(_arrays(value)[0], out=result.numpy())
     return result
 
 
@@ -288,7 +288,7 @@ def _fade(decay: Any, dtype: torch.dtype) -> Any:
     # On some processors PyTorch's square root is an ulp off, and a tensor would not give the bits that a float does.
     decay = _array("decay", decay, torch.float64)
     fade = fade_of(torch, decay)
-    return (fade + (_root(decay.detach()) - fade.detach())).to(dtype)
+    return (fade + (_root(torch.where(fade > 0, decay, 0).detach()) - fade.detach())).to(dtype)
 
 
 TORCH = Framework(torch, _factors, _array, _mask, _full, _fade, _apply, torch.compiler.is_compiling)

@@ -55,6 +55,16 @@ def test_torch_takes_backward_and_refuses_the_rest(rng, exported):
         torch.func.jvp(lambda L: module(L, *rest), (L,), (L,))
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # PyTorch's own, from within the decomposition
+def test_a_decomposed_graph_gives_padding_no_gradient(rng):
+    point, mask, _ = stream(rng, (2,), 4, 3)
+    assert not mask.all()
+    padded = *point[:3], np.where(mask, point[3], np.nan)
+    tensors = [*(torch.tensor(part, requires_grad=True) for part in padded), torch.tensor(mask)]
+    module = torch.export.export(Loss(), tuple(tensors)).run_decompositions().module()
+    assert_close(torch.autograd.grad(module(*tensors), tensors[:4]), dense_gradients(point, mask))
+
+
 def test_only_the_inputs_are_kept(rng):
     (L, X, *_), _, _ = stream(rng, (2,), 50, 20)
     kept = []
