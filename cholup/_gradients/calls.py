@@ -61,6 +61,34 @@ def fade_of(xp: Any, decay: Any) -> Any:
     return xp.where(valid, xp.sqrt(xp.where(valid, decay, 1)), 0)
 
 
+def weight_fade_and_mask(
+    framework: Framework, dtype: Any, weight: Any, decay: Any, mask: Any, samples: Shape, fades: Shape,
+    one_row: bool = False, removes: bool = False,
+) -> tuple[Any, Any, Any]:  # fmt: skip
+    """Checked, and with all their axes. With `one_row`, the weight and the mask gain an axis for it."""
+    xp = framework.xp
+    rows, new_axis = ((*samples, 1), (None,)) if one_row else (samples, ())
+
+    def spread(name: str, array: Any, wanted: Shape, axes: tuple[None, ...]) -> Any:
+        check_per_item(name, _shaped(array), wanted)
+        return _broadcast(xp, array[(..., *axes)] if axes else array, (*wanted, *[1] * len(axes)))
+
+    # Each operation costs a framework microseconds, so plain numbers are made whole at once.
+    plain = not framework.hides_floats()
+    if plain and type(weight) is float and abs(weight) < 1e38:
+        weight = framework.full(rows, -weight if removes else weight, dtype)
+    else:
+        weight = framework.array("weight", weight, dtype)
+        weight = spread("weight", -weight if removes else weight, samples, new_axis)
+    if plain and type(decay) is float and 1e-75 < decay < 1e75:
+        fade = framework.full(fades, math.sqrt(decay), dtype)
+    else:
+        fade = spread("decay", framework.fade(decay, dtype), fades, ())
+    if mask is None:
+        return weight, fade, framework.full(rows, True, xp.bool)
+    return weight, fade, spread("mask", framework.mask(mask), samples, new_axis)
+
+
 def change(
     framework: Framework, L: Any, x: Any, weight: Any, decay: Any, mask: Any, lower: Any, return_status: Any,
     *, many: bool = False, removes: bool = False,
@@ -71,28 +99,8 @@ def change(
     batch, dim = tuple(L.shape[:-2]), L.shape[-1]
     x = framework.array("X" if many else "x", x, L.dtype)
     shape = check_rows_shape(_shaped(x), batch, dim) if many else check_samples_shape(_shaped(x), batch, dim, None)[0]
-    rows, new_axis = (shape, ()) if many else ((*batch, 1), (None,))
-
-    def spread(name: str, array: Any, wanted: Shape, axes: tuple[None, ...]) -> Any:
-        check_per_item(name, _shaped(array), wanted)
-        return _broadcast(xp, array[(..., *axes)] if axes else array, (*wanted, *[1] * len(axes)))
-
-    # Each operation costs a framework microseconds, so plain numbers are made whole at once.
-    plain = not framework.hides_floats()
-    if plain and type(weight) is float and abs(weight) < 1e38:
-        weight = framework.full(rows, -weight if removes else weight, L.dtype)
-    else:
-        weight = framework.array("weight", weight, L.dtype)
-        weight = spread("weight", -weight if removes else weight, shape, new_axis)
-    if plain and type(decay) is float and 1e-75 < decay < 1e75:
-        fade = framework.full(batch, math.sqrt(decay), L.dtype)
-    else:
-        fade = spread("decay", framework.fade(decay, L.dtype), batch, ())
-    if mask is None:
-        mask = framework.full(rows, True, xp.bool)
-    else:
-        mask = spread("mask", framework.mask(mask), shape, new_axis)
-    X = _broadcast(xp, x if many else x[..., None, :], (*rows, dim))
-    result, status = framework.apply(L if lower else L.mT, X, weight, fade, mask, return_status)
+    numbers = weight_fade_and_mask(framework, L.dtype, weight, decay, mask, shape, batch, not many, removes)
+    X = _broadcast(xp, x, (*shape, dim)) if many else _broadcast(xp, x[..., None, :], (*batch, 1, dim))
+    result, status = framework.apply(L if lower else L.mT, X, *numbers, return_status)
     result = result if lower else result.mT
     return (result, status) if return_status else result

@@ -1,11 +1,10 @@
 """`update_scan`, written once over a framework's arrays."""
 
-import math
 from typing import Any
 
-from .._checks.arguments import check_flag, check_per_item, check_square
+from .._checks.arguments import check_flag, check_square
 from .._checks.samples import check_rows_shape
-from .calls import Framework, _broadcast, _shaped
+from .calls import Framework, _broadcast, _shaped, weight_fade_and_mask
 
 ONLY_REVERSE_ONCE = (
     "update_scan is differentiable once, in reverse mode: for forward mode or higher derivatives, "
@@ -22,22 +21,8 @@ def scan(
     check_square(tuple(L.shape))
     X = framework.array("X", X, L.dtype)
     rows = check_rows_shape(_shaped(X), tuple(L.shape[:-2]), L.shape[-1])
-
-    def per_row(name: str, array: Any) -> Any:
-        check_per_item(name, _shaped(array), rows)
-        return _broadcast(xp, array, rows)
-
-    plain = not framework.hides_floats()
-    if plain and type(weight) is float and abs(weight) < 1e38:
-        weight = framework.full(rows, weight, L.dtype)
-    else:
-        weight = per_row("weight", framework.array("weight", weight, L.dtype))
-    if plain and type(decay) is float and 1e-75 < decay < 1e75:
-        fade = framework.full(rows, math.sqrt(decay), L.dtype)
-    else:
-        fade = per_row("decay", framework.fade(decay, L.dtype))
-    mask = framework.full(rows, True, xp.bool) if mask is None else per_row("mask", framework.mask(mask))
+    numbers = weight_fade_and_mask(framework, L.dtype, weight, decay, mask, rows, rows)
     X = _broadcast(xp, X, (*rows, L.shape[-1]))
-    last, white, pivots, status = framework.apply(L if lower else L.mT, X, weight, fade, mask, return_status)
+    last, white, pivots, status = framework.apply(L if lower else L.mT, X, *numbers, return_status)
     results = last if lower else last.mT, white, pivots
     return (*results, status) if return_status else results
