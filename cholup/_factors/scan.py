@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from .._checks.arguments import check_decay, check_factors, check_flag, check_mask, check_per_item, check_weight
 from .._checks.conversion import as_floats
 from .._checks.labels import check_row_order
-from .._checks.output import check_out, empty_like_matrices, is_same_view
+from .._checks.output import check_out, is_same_view
 from .._checks.samples import check_rows_shape
 from .._core.arrays import FLOAT64, Array, on_gpu, transposed
 from .._core.returns import returns_three_arrays
 from .._core.status import conclude
 from .._cpu import loader
+from .._cpu.launcher import empty_factors
 from .triangle import check_lower
 
 
@@ -92,7 +93,7 @@ def update_scan(
     if factors.dtype.kind == "c":
         raise TypeError(f"L is {factors.dtype}, but has to be real here: call whiten and update for each row")
     stream, lower = _check_stream(factors, X, weight, decay, mask), check_lower(factors, lower, True)
-    target = empty_like_matrices(factors) if out is None else check_out(out, factors.shape, factors.dtype)
+    target = empty_factors(factors) if out is None else check_out(out, factors.shape, factors.dtype)
     result, in_place = target if out is None else out, is_same_view(factors, target)
     if not lower:
         factors, target = transposed(factors), transposed(target)

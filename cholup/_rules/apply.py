@@ -10,7 +10,7 @@ from .._checks.output import all_detached, check_out, detached, empty_like_matri
 from .._core.arrays import Array, namespace, on_gpu
 from .._core.jobs import Step
 from .._core.status import Status, any_failed, conclude
-from .._cpu.launcher import plain_rule
+from .._cpu.launcher import empty_factors, plain_rule
 from .._devices import launcher_for, together
 from .connection import Connection
 from .definitions import VOJA, Rule
@@ -20,7 +20,7 @@ def check_target(connection: Connection, weights: Array | None, out: Any) -> Arr
     if out is not None:
         return check_out(out, connection.shape, connection.dtype)
     if weights is not None:
-        return empty_like_matrices(weights)
+        return empty_like_matrices(weights) if on_gpu(weights) else empty_factors(weights)
     target: Array = connection.xp.empty(connection.shape, connection.dtype)
     return target
 
