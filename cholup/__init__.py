@@ -11,6 +11,7 @@ from ._factors.resize import delete, insert, insert_many
 from ._factors.scan import update_scan
 from ._factors.solves import color, inv_quad, logdet, solve_mat, solve_vec, whiten
 from ._factors.updates import downdate, update, update_many
+from ._kalman.filter import KalmanFilter
 from ._models.covariance import StreamingCovariance
 from ._models.least_squares import RecursiveLeastSquares
 from ._saving.state import load
@@ -18,6 +19,7 @@ from ._saving.state import load
 __all__ = [
     "CholeskyBank",
     "FactorError",
+    "KalmanFilter",
     "RecursiveLeastSquares",
     "Status",
     "StreamingCovariance",

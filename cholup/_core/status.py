@@ -27,6 +27,8 @@ class Status(enum.IntEnum):
     """The factor already held NaN or infinity, or the true result overflows. The item is undefined."""
     NOT_SYMMETRIC = 6
     """A matrix's two triangles differ by more than rounding."""
+    NOT_CONVERGED = 7
+    """A fit stopped before it reached a maximum. The item has the best values found."""
 
 
 _CAUSES = {
@@ -38,6 +40,7 @@ _CAUSES = {
     Status.INVALID_ARGUMENT: "a device array holds an invalid argument",
     Status.BAD_FACTOR: "the result overflows, or the factor or weights held NaN or infinity",
     Status.NOT_SYMMETRIC: "the matrix is not symmetric (or Hermitian): if that is only noise, pass (A + A.mT) / 2",
+    Status.NOT_CONVERGED: "the fit stopped short of a maximum, and has the best values found: fit that again to go on",
 }
 
 

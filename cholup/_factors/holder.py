@@ -1,4 +1,4 @@
-"""Moving items between banks, or between models."""
+"""Moving items between banks, models or filters of one class."""
 
 import math
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from .._saving.state import Saveable, Settings
 
 
 class Holder(Saveable):
-    """Base of banks and models, which hold a batch of items."""
+    """Base of banks, models and filters, which hold a batch of items."""
 
     @property
     def _anchor(self) -> Array:
@@ -85,7 +85,7 @@ Held = TypeVar("Held", bound=Holder)
 
 
 def concatenate(holders: Iterable[Held]) -> Held:
-    """Return a new bank or model with copies of all these ones' items, in order.
+    """Return a new bank, model or filter with copies of all these ones' items, in order.
 
     They have the same class, device and settings, but for their batches, which have one axis or none.
 

@@ -1,6 +1,6 @@
 """One versioned state for banks and models, behind `save`, `load`, pickling and `copy`.
 
-A state is the object's settings and a few arrays, each with the batch axes in front. It says nothing of layouts.
+A state is the object's settings and a few arrays, with the batch axes in front. It says nothing of layouts.
 """
 
 import copy
@@ -38,6 +38,7 @@ class Saveable(Lockable):
     _KIND: ClassVar[str]
     _PRIVATE: ClassVar[frozenset[str]] = frozenset({"_lock"})
     """The attributes that `_restore` sets. Any others are a subclass's own."""
+    _HOST_ONLY: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if cls.__module__ == "cholup":  # the public classes; a user's subclass is saved as its base
@@ -51,6 +52,11 @@ class Saveable(Lockable):
     def _layout(cls, settings: Settings, version: int) -> Layout:
         """Check the settings, and say what arrays go with them in that format, without allocating any."""
         raise NotImplementedError
+
+    @classmethod
+    def _shared_entries(cls, settings: Settings) -> set[str]:
+        """Those of the arrays that all items share, which lack the batch's axes."""
+        return set()
 
     def _working(self, **arguments: Any) -> AbstractContextManager[Any]:
         """Check that the arguments are on the object's device, and hold that device and the lock."""
@@ -129,10 +135,16 @@ def _read(archive: npz.Archive, path: str, device: str) -> Saveable:
     if name not in Saveable._KINDS:
         raise npz.Damage(f"it holds a {name!r}, which this cholup does not know")
     kind = Saveable._KINDS[name]
+    if kind._HOST_ONLY and device != "cpu":
+        raise TypeError(f"{path} holds a {name}, which works on the CPU only: pass device='cpu'")
     try:
         settings = json.loads(text)
         layout, batch = kind._layout(settings, int(version)), check_batch(settings["batch"])
-        arrays = {name: archive.read(name, (*batch, *shape), dtype) for name, (shape, dtype) in layout.items()}
+        shared = kind._shared_entries(settings)
+        arrays = {
+            name: archive.read(name, shape if name in shared else (*batch, *shape), dtype)
+            for name, (shape, dtype) in layout.items()
+        }
         if device == "cpu" or all(array.dtype.kind != "c" for array in arrays.values()):
             return kind._from_state(settings, arrays, device)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
@@ -141,7 +153,7 @@ def _read(archive: npz.Archive, path: str, device: str) -> Saveable:
 
 
 def load(path: npz.FilePath, *, device: str = "cpu") -> Any:
-    """Return the bank or model that its `save` method wrote to `path`, on `device`.
+    """Return the bank, model or filter that its `save` method wrote to `path`, on `device`.
 
     It continues as the saved one would have. Nothing in the file is ever executed.
 

@@ -19,6 +19,7 @@ def test_public_names():
         "insert",
         "insert_many",
         "inv_quad",
+        "KalmanFilter",
         "load",
         "logdet",
         "RecursiveLeastSquares",
