@@ -172,26 +172,24 @@ class KalmanFilter(FilterItems):
         return rows
 
     def _operands(self, given: Given, m: int, shape: Shape, items: Array | None, steps: Shape = ()) -> Given:
-        """All five matrices as the kernel takes them, for the whole batch or `items`. Those not `given` are None."""
-        operands: Given = {"F": None, "H": None, "Q": None, "R": None, "offset": None}
-        n, axes = self._settings["states"], len(shape)
+        """All five matrices as the kernel takes them, for the whole batch, or those named in `given` for `items`."""
+        operands = self._views.copy() if items is None else dict.fromkeys(self._views)
         for name, value in given.items():
             if value is not None:
+                n = self._settings["states"]
                 own = {"F": (n, n), "H": (m, n), "Q": (n, n), "R": (m, m), "offset": (n,)}[name]
-                operands[name] = for_kernel(check_matrix(name, value, own, shape + steps, bool(steps)), len(own), axes)
-            elif name != "offset":
-                kept = self._matrices[name]
-                # An entry that a mask skips may name no item.
-                kept = kept if items is None or kept.ndim == 2 else kept.take(items, axis=0, mode="clip")
-                operands[name] = for_kernel(kept, 2, axes)
+                matrix = check_matrix(name, value, own, shape + steps, bool(steps))
+                operands[name] = for_kernel(matrix, len(own), len(shape))
+            elif items is not None and name != "offset":
+                kept = self._matrices[name]  # an entry that a mask skips may name no item, and is clipped
+                operands[name] = for_kernel(kept if kept.ndim == 2 else kept.take(items, 0, mode="clip"), 2, len(shape))
         return operands
 
     def _run(self, mode: str, status: Array, items: Any, Y: Any, operands: Given, mask: Any, outputs: Given) -> None:
-        if status.size:
-            shape, state = status.shape, (self._mean, self._factor)
-            F, H, Q, R, offset = operands.values()
-            run = loader.active.kalman().run
-            run(mode, shape[:-1], shape[-1], *state, items, Y, F, H, Q, R, offset, mask, outputs, status)
+        shape, (F, H, Q, R, offset) = status.shape, operands.values()
+        loader.active.kalman().run(
+            mode, shape[:-1], shape[-1], self._mean, self._factor, items, Y, F, H, Q, R, offset, mask, outputs, status
+        )
 
     # ---- One step
 
@@ -253,8 +251,7 @@ class KalmanFilter(FilterItems):
                 mask = for_kernel(mask, 0, len(shape))
         if mode == "update":
             y, m = as_observations("y", y), self._count_observed(given)
-            check_observation(y, shape, m, index is not None)
-            y = for_kernel(y, 1, len(shape))
+            y = check_observation(y, shape, m, index is not None)
         status = np.zeros((*shape, 1), INT8)
         with self._lock:
             operands = self._operands(given, m, shape, items if len(self._mean) else None)
@@ -309,10 +306,8 @@ class KalmanFilter(FilterItems):
         y, whole = check_candidates(y, batch, m)
         # The axes in front of the batch's become the kernel's steps, which share the work on an item's forecast.
         front, axes = len(whole) - len(batch), len(batch)
-        shape, steps, order = whole[front:], math.prod(whole[:front]), (*range(1, axes + 1), 0)
-        y = y.reshape((steps, *y.shape[front:])).transpose((*order, axes + 1))
-        result, status = np.empty(whole, self._dtype), np.zeros(whole, INT8)
-        output, outcome = result.reshape(steps, *shape).transpose(order), status.reshape(steps, *shape).transpose(order)
+        shape, result, status = whole[front:], np.empty(whole, self._dtype), np.zeros(whole, INT8)
+        y, output, outcome = _as_steps(y, front, axes), _as_steps(result, front, axes), _as_steps(status, front, axes)
         with self._lock:
             operands = self._operands(given, m, batch, items)
             if shape != batch:
@@ -429,6 +424,15 @@ class KalmanFilter(FilterItems):
         return conclude(fitted, status, return_status, "item", _CONTRADICTED)
 
 
+def _as_steps(array: Array, front: int, axes: int) -> Array:
+    """The `front` axes joined, and moved behind the `axes` that follow them."""
+    if front != 1:
+        array = array.reshape(math.prod(array.shape[:front]), *array.shape[front:])
+    for axis in range(axes):
+        array = array.swapaxes(axis, axis + 1)
+    return array
+
+
 def _items_in_use(index: Array, size: int, mask: Array | None) -> Array:
     """Each entry's item, or −1 where the mask skips it."""
     negative = check_range(index, size, mask) < 0
@@ -440,7 +444,8 @@ def _items_in_use(index: Array, size: int, mask: Array | None) -> Array:
 
 def _distinct(items: Array) -> bool:
     """Whether every entry is in use, and no item comes twice."""
-    ordered = np.sort(items, axis=None)
+    ordered = items.flatten()
+    ordered.sort()
     return not len(ordered) or bool(ordered[0] >= 0 and not np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 

@@ -40,7 +40,7 @@ def _with_nan_where_masked(value: Any) -> Any:
 
 def as_observations(name: str, value: Any) -> Array:
     """In any real dtype, with NaN for what is missing."""
-    return host_array(name, value if type(value) is np.ndarray else _with_nan_where_masked(value))
+    return as_array(name, value if type(value) is np.ndarray else _with_nan_where_masked(on_host(name, value)))
 
 
 def _factored(matrices: Array) -> tuple[Array, Array]:
@@ -116,9 +116,12 @@ def check_covariance(name: str, matrices: Array) -> Array:
     return factors
 
 
-def check_observation(y: Array, shape: Shape, m: int, indexed: bool) -> None:
-    if y.shape == (*shape, m) or (not indexed and y.shape[-1:] == (m,) and (y.ndim == 1 or fits(y.shape[:-1], shape))):
-        return
+def check_observation(y: Array, shape: Shape, m: int, indexed: bool) -> Array:
+    """Returns it as the kernel takes it."""
+    if y.shape == (*shape, m):
+        return y[..., None, :]
+    if not indexed and y.shape[-1:] == (m,) and (y.ndim == 1 or fits(y.shape[:-1], shape)):
+        return for_kernel(y, 1, len(shape))
     hint = ""
     if m == 1 and y.shape == shape:
         hint = ": pass np.expand_dims(y, -1)"
@@ -133,9 +136,9 @@ def check_observation(y: Array, shape: Shape, m: int, indexed: bool) -> None:
 def check_candidates(y: Array, batch: Shape, m: int) -> tuple[Array, Shape]:
     """Observations with every axis of their broadcast with the batch, and the shape of that broadcast."""
     if y.shape[-1:] == (m,):
-        y = y[(None,) * (len(batch) + 1 - y.ndim)]
-        front = y.ndim - 1 - len(batch)
-        if fits(y.shape[front:-1], batch):
+        if (front := y.ndim - 1 - len(batch)) < 0:
+            y, front = y[(None,) * -front], 0
+        if y.shape[front:-1] in (batch, (1,) * len(batch)):
             return y, y.shape[:front] + batch
         with contextlib.suppress(ValueError):
             return y, np.broadcast_shapes(y.shape[:-1], batch)

@@ -11,7 +11,7 @@ from .._core.arrays import FLOAT32, FLOAT64, Array, Shape
 from .._core.summaries import Layout
 from .._factors.holder import Holder
 from .._saving.state import Settings
-from .inputs import on_host
+from .inputs import for_kernel, on_host
 
 
 def _checked(settings: Settings) -> Settings:
@@ -34,7 +34,7 @@ class FilterItems(Holder):
     A matrix that is shared has two axes and is never written to. Any other has the whole batch's in front.
     """
 
-    _PRIVATE = Holder._PRIVATE | {"_settings", "_batch", "_dtype", "_mean", "_factor", "_matrices"}
+    _PRIVATE = Holder._PRIVATE | {"_settings", "_batch", "_dtype", "_mean", "_factor", "_matrices", "_views"}
     _HOST_ONLY = True
 
     def _start(self, settings: Settings, device: str = "cpu") -> None:
@@ -46,13 +46,17 @@ class FilterItems(Holder):
         self._mean: Array = np.zeros((size, n))
         self._factor: Array = np.zeros((size, n, n))
         self._matrices: dict[str, Array] = {}
+        self._views: dict[str, Any] = dict.fromkeys(("F", "H", "Q", "R", "offset"))  # of those, for the kernel
 
     def _keep(self, name: str, matrix: Array) -> None:
         """Store a copy of a matrix that has none of the batch's axes, or all, perhaps of size 1."""
         own = matrix.shape[-2:]
         shared = math.prod(matrix.shape[:-2]) == 1
         kept = matrix.reshape(own) if shared else np.broadcast_to(matrix, self._batch + own)
-        self._matrices[name] = np.array(kept, order="C")
+        self._set(name, np.array(kept, order="C"))
+
+    def _set(self, name: str, matrix: Array) -> None:
+        self._matrices[name], self._views[name] = matrix, for_kernel(matrix, 2, len(self._batch))
 
     def _in_batch(self, flat: Array) -> Array:
         return flat.reshape(self._batch + flat.shape[1:])
@@ -87,14 +91,15 @@ class FilterItems(Holder):
                 own = theirs.reshape(theirs.shape[-2:])
             elif own is None:
                 own = np.empty((size, *theirs.shape[-2:]))
-            elif own.ndim == 2 and not (theirs == own).all():
+            elif own.ndim == 2 and theirs is not own and np.count_nonzero(theirs != own):
                 own = np.repeat(own[None], size, axis=0)
             matrices[key] = own
             if own.ndim > 2:
                 writes.append((own, theirs))
 
         def write() -> None:
-            self._matrices = matrices
+            for key, matrix in matrices.items():
+                self._set(key, matrix)
             for target, values in writes:
                 target[where] = values
 
