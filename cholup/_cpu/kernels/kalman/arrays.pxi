@@ -1,4 +1,4 @@
-# Products and reflections on arrays of lanes. Triangles are packed, column after column.
+# Products, rotations and reflections on arrays of lanes. Triangles are packed, column after column.
 
 cdef inline vec* lower_column(const vec* triangle, Py_ssize_t dim, Py_ssize_t k) noexcept nogil:
     # Where row 0 would be.
@@ -157,6 +157,15 @@ cdef void add_outer_products(vec* square_array, const vec* columns, Py_ssize_t d
             square_array[i * dim + j] = square_array[j * dim + i] = total
 
 
+cdef inline void turn_range(Rotation rotation, vec* entries, vec* x, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef vec rest
+    for i in range(first, stop):
+        rest = pinned(x[i])
+        entries[i] = turn(&rotation, pinned(entries[i]), &rest)
+        x[i] = rest
+
+
 cdef inline void reflect_strip(Reflection reflection, const vec* u, vec* entries, Py_ssize_t gap, vec* X, int rows,
                                Py_ssize_t width) noexcept nogil:
     cdef vec sums[4]
@@ -204,6 +213,8 @@ cdef void triangulate(vec* T, Py_ssize_t dim, vec* X, Py_ssize_t width, vec* car
             column[j] = reflect_scaled(&reflection, column[j], dot_of(u, u, width), scale, False)
         else:
             column[j] = reflect(&reflection, column[j], squares, False)
+        if j == dim - 1 and carried == NULL:
+            return
         for k in range(width):
             u[k] = u[k] * reflection.inverse
         reflect_all(reflection, u, column + j + 1, 1, u + width, dim - j - 1, width)

@@ -22,15 +22,6 @@ cdef inline bint has_gaps_of(const unsigned* seen, const unsigned* other, Py_ssi
     return not differing
 
 
-cdef inline void turn_range(Rotation rotation, vec* entries, vec* x, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef vec rest
-    for i in range(first, stop):
-        rest = pinned(x[i])
-        entries[i] = turn(&rotation, pinned(entries[i]), &rest)
-        x[i] = rest
-
-
 cdef void pass_noise_on(Filter* f, Py_ssize_t j, unsigned lanes) noexcept nogil:
     # Where component j is passed over, its column of √R is still noise in the later ones.
     cdef Py_ssize_t i, below = f.m - j - 1
@@ -52,7 +43,7 @@ cdef unsigned lanes_without_variance(const Filter* f, Py_ssize_t j) noexcept nog
     return zero_lanes(without_residue(left, size, f.n + f.m, ALL_LANES))
 
 
-cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint carries) noexcept nogil:
+cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint moves, bint carries) noexcept nogil:
     # From the last column to the first, which keeps L triangular. The pivot's lengths on the way are the roots of a
     # running sum, so that none waits for another.
     cdef Py_ssize_t k, n = f.n, m = f.m
@@ -62,7 +53,6 @@ cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint ca
     cdef vec* L = f.L
     cdef lanemask live = mask_of(lanes), begun
     cdef vec one = splat(1), scale = one, length = column[j], squares = length * length, b
-    cdef bint moves = not f.job.scores
     cdef Rotation rotation
     for k in range(n):
         squares = add_square(HL[k * m + j], squares)
@@ -84,9 +74,11 @@ cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint ca
         if carries:
             gain[n + k] = splat(0)
             turn_range(rotation, gain + n, lower_column(f.theta, n, k), k, n)
-    f.pivots[j] = choose(live, length / scale, one)
-    f.inverses[j] = one / f.pivots[j]
-    f.broken |= alarmed(watch(watch(watch(splat(0), squares), f.pivots[j]), f.inverses[j]))
+    if rarely(bits_of(equal(scale, one)) != ALL_LANES):
+        length = length / scale
+    f.pivots[j] = length = choose(live, length, one)
+    f.inverses[j] = one / length
+    f.broken |= alarmed(watch(watch(watch(splat(0), squares), length), f.inverses[j]))
 
 
 cdef void find_log_scale(Filter* f) noexcept nogil:
@@ -127,10 +119,12 @@ cdef void correct_factor(Filter* f, const Track* track, bint carries) noexcept n
         f.taken[j] = lanes
         if f.R.correlated & ~lanes:
             pass_noise_on(f, j, f.R.correlated & ~lanes)
-        if lanes:
-            take_component(f, j, lanes, carries)
-        else:
+        if not lanes:
             f.pivots[j] = splat(1)
+        elif carries or f.job.scores:
+            take_component(f, j, lanes, carries, carries)
+        else:
+            take_component(f, j, lanes, True, False)
     if not f.job.scores:
         if rarely(f.exact):
             drop_residues(f.L, f.sizes, n, f.exact)

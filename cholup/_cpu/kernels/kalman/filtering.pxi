@@ -106,7 +106,7 @@ cdef void filter_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* 
             track = f.tracks + g
             place_track(job, track, start, stop)
             move_state(&f, track, False)
-            track.follows = g and memcmp(track.L, f.tracks.L, group_bytes(f.n)) == 0
+            track.follows = g and memcmp(track.L, f.tracks.L, triangular(f.n) * VECTOR_BYTES) == 0
             start += LANES
         for row in range(job.first, job.stop):
             filter_row(&f, row)

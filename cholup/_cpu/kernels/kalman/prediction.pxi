@@ -1,5 +1,39 @@
 # One step in time: [√Q, F L] Φ = [L′, 0]. Smoothing also needs the rows of Φ that belong to L's columns.
 
+cdef vec count_columns(const vec* triangle, Py_ssize_t dim) noexcept nogil:
+    # Those that are not zero.
+    cdef vec size, count = splat(0)
+    cdef Py_ssize_t i, k
+    for k in range(dim):
+        size = splat(0)
+        for i in range(k, dim):
+            size = size + magnitude(lower_column(triangle, dim, k)[i])
+        count = count + only(~zero_lanes(size), splat(1))
+    return count
+
+
+cdef inline void turn_only(const Rotation* rotation, vec* entry, vec* x, lanemask live) noexcept nogil:
+    cdef vec rest = x[0]
+    turn_lanes(rotation, entry, &rest, live)
+    x[0] = choose(live, rest, x[0])
+
+
+cdef void rotate_deficient(Filter* f, unsigned lanes, bint carries) noexcept nogil:
+    # Does `triangulate`'s work in lanes that have fewer than n columns in all. A rotation into an empty column leaves
+    # exact zeros behind, so the rank cannot grow by rounding, as it would under reflections.
+    cdef Py_ssize_t i, j, k, n = f.n
+    cdef lanemask live = mask_of(lanes)
+    cdef Rotation rotation
+    cdef vec* column
+    for j in range(n):
+        column = lower_column(f.L, n, j)
+        for k in range(n):
+            column[j] = choose(live, absorb(&rotation, column[j], f.X[j * n + k], splat(1), live), column[j])
+            f.X[j * n + k] = only(~lanes, f.X[j * n + k])
+            for i in range(j + 1, 2 * n if carries else n):
+                turn_only(&rotation, column + i if i < n else f.phi + (i - n) * n + j, f.X + i * n + k, live)
+
+
 cdef void drop_predicted_residues(Filter* f, const Track* track) noexcept nogil:
     # Only a singular Q can leave a combination of the states with no variance.
     cdef Py_ssize_t i, n = f.n
@@ -15,6 +49,7 @@ cdef void drop_predicted_residues(Filter* f, const Track* track) noexcept nogil:
 cdef void predict_factor(Filter* f, const Track* track, bint carries) noexcept nogil:
     # Leaves the track as it is. `carries` asks for Φ.
     cdef Py_ssize_t i, n = f.n
+    cdef unsigned deficient
     rows_times_triangle(f.X, n, 1, f.F.values, n, track.L, n)
     copy_vecs(f.L, f.Q.values, triangular(n))
     if carries:
@@ -22,6 +57,10 @@ cdef void predict_factor(Filter* f, const Track* track, bint carries) noexcept n
         clear_vecs(f.X + n * n, n * n)
         for i in range(n):
             f.X[(n + i) * n + i] = splat(1)
+    if f.Q.singular:
+        deficient = f.Q.singular & lanes_below(count_columns(f.L, n) + count_columns(track.L, n), splat(n))
+        if deficient:
+            rotate_deficient(f, deficient, carries)
     triangulate(f.L, n, f.X, n, f.phi if carries else NULL)
     f.broken, f.known = nonfinite_lanes(f.L, triangular(n)), 0
     if f.Q.singular:
