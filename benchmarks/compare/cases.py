@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Task = Literal["batch", "single", "cholesky", "solve_mat", "rules", "scan"]
-TASKS: tuple[Task, ...] = ("batch", "single", "cholesky", "solve_mat", "rules", "scan")
+Task = Literal["batch", "single", "cholesky", "solve_mat", "rules", "scan", "kalman"]
+TASKS: tuple[Task, ...] = ("batch", "single", "cholesky", "solve_mat", "rules", "scan", "kalman")
 RULES = ("bcm", "oja", "voja", "pes")
 
 SWEEP_BATCH = 1000  # while dim varies
@@ -17,6 +17,7 @@ class Case:
 
     For `solve_mat` the vectors are right-hand sides.
     A scan takes `batch` series of `rows` rows and keeps each row's `record`. It has a `window`, or else forgets.
+    Kalman filters have `dim` states and see `observed` values in each row. `gaps` blanks a tenth of the rows.
     """
 
     task: Task
@@ -26,6 +27,8 @@ class Case:
     rule: str = ""
     record: str = ""
     window: int = 0
+    observed: int = 0
+    gaps: bool = False
 
     @property
     def dtype(self) -> str:
@@ -37,6 +40,9 @@ class Case:
         return self.batch * (self.rows * self.dim if self.rule else self.dim * (self.dim + 1) // 2)
 
     def __str__(self) -> str:
+        if self.task == "kalman":
+            sizes = f"{self.batch}×{self.rows}, n={self.dim} m={self.observed}"
+            return f"{self.record} {sizes}, {'gaps' if self.gaps else 'no gaps'}"
         if self.task == "scan":
             memory = f"window {self.window}" if self.window else "forgetting"
             return f"{self.record} {self.batch}×{self.rows}×{self.dim}, {memory}"
@@ -49,6 +55,14 @@ class Case:
 
 def cases(task: Task, quick: bool) -> list[Case]:
     """Return a task's cases. Batches of one size of factor come in ascending order; panels of series do not."""
+    if task == "kalman":
+        models = [(1, 20_000, 4, 2), (1024, 200, 4, 2), (256, 200, 8, 4), (64, 200, 16, 4)]
+        return [
+            Case(task, batch, n, rows, record=record, observed=m, gaps=gaps)
+            for record in ("filtered", "smoothed")
+            for gaps in (True, False)
+            for batch, rows, n, m in ([(3, 30, 3, 2)] if quick else models)
+        ]
     if task == "scan":
         fits = [(1, 300, 3), (3, 300, 3)] if quick else [(128, 2000, 5), (64, 2000, 16), (1, 2000, 5), (1, 2000, 16)]
         kinds = {"coef": fits if quick else [*fits, (1, 200_000, 5)], "covariance": [(1, 300 if quick else 20_000, 8)]}

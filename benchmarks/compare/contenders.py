@@ -67,4 +67,10 @@ CONTENDERS: dict[Task, list[Contender]] = {
         Contender("statsmodels", "with_statsmodels.scan"),
         Contender("pandas", "with_pandas.scan"),
     ],
+    "kalman": [
+        Contender("cholup", "with_cholup.kalman", "cholup"),
+        Contender("simdkalman", "with_simdkalman.kalman"),
+        Contender("statsmodels", "with_statsmodels.kalman"),
+        Contender("Jitted JAX", "with_jax.kalman"),
+    ],
 }

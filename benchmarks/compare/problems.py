@@ -109,9 +109,42 @@ class Streams:
         return np.linalg.solve((X.T * fade) @ X + ridge * np.eye(case.dim), (X.T * fade) @ y)
 
 
-def make(case: Case) -> Factors | Weights | Streams:
+@dataclass
+class StateSpace:
+    """Series `Y`, of shape (batch, rows, m), that share F, H, Q and R. The first state is standard normal."""
+
+    case: Case
+    matrices: tuple[Array, Array, Array, Array]
+    Y: Array
+
+    def expected(self, items: Array) -> Array:
+        """The textbook filter, and Rauch, Tung and Striebel's smoother."""
+        (F, H, Q, R), Y = self.matrices, self.Y[items, :, :, None]
+        mean, P = np.zeros((len(Y), len(F), 1)), np.tile(np.eye(len(F)), (len(Y), 1, 1))
+        means, covariances = [], []
+        for y in Y.swapaxes(0, 1):
+            gain = np.linalg.solve(H @ P @ H.T + R, H @ P).mT * np.isfinite(y).mT
+            means.append(mean + gain @ np.nan_to_num(y - H @ mean))
+            covariances.append(P - gain @ H @ P)
+            mean, P = F @ means[-1], F @ covariances[-1] @ F.T + Q
+        if self.case.record == "smoothed":
+            for row in reversed(range(len(means) - 1)):
+                gain = np.linalg.solve(F @ covariances[row] @ F.T + Q, F @ covariances[row]).mT
+                means[row] += gain @ (means[row + 1] - F @ means[row])
+        return np.stack(means, axis=1)[..., 0]
+
+
+Problem = Factors | Weights | Streams | StateSpace
+
+
+def make(case: Case) -> Problem:
     rng = np.random.default_rng(0)
     batch, rows, dim = case.batch, case.rows, case.dim
+    if case.task == "kalman":
+        F, H = 0.95 * np.linalg.qr(rng.standard_normal((dim, dim)))[0], rng.standard_normal((case.observed, dim))
+        Y = rng.standard_normal((batch, rows, case.observed))
+        Y[rng.random((batch, rows)) < 0.1 * case.gaps] = np.nan
+        return StateSpace(case, (F, H, 0.1 * np.eye(dim) + 0.01, np.eye(case.observed)), Y)
     if case.record:
         return Streams(case, rng.standard_normal((batch, rows, dim)), rng.standard_normal((batch, rows)))
     if case.rule:
@@ -122,7 +155,7 @@ def make(case: Case) -> Factors | Weights | Streams:
     return Factors(case, distinct, rng.standard_normal((batch, rows, dim), dtype=case.dtype))
 
 
-def check(problem: Factors | Weights | Streams, result: Any) -> float:
+def check(problem: Problem, result: Any) -> float:
     """Return the relative error after one step, over items from the first to the last. Raise if it is wrong."""
     case = problem.case
     items = np.unique(np.linspace(0, case.batch - 1, CHECKED).astype(int))

@@ -13,6 +13,7 @@ TITLES: dict[Task, str] = {
     "solve_mat": "Solving for k right-hand sides with each factor, in float64",
     "rules": "Learning rules on batch × n_post × n_pre weights, in float32",
     "scan": "A result for every row of batch × rows × d series, in float64",
+    "kalman": "Kalman filters' means for batch × rows series, with n states and m observed values, in float64",
 }
 LEGEND = (
     "Times are in µs a call. *Lead* is the fastest peer's time over cholup's, and is bold where cholup loses. "

@@ -7,7 +7,7 @@ import numpy as np
 import cholup
 from cholup import rules
 
-from .problems import FORGETTING, RATE, RIDGE, Factors, Streams, Trial, Weights, keeping
+from .problems import FORGETTING, RATE, RIDGE, Factors, StateSpace, Streams, Trial, Weights, keeping
 
 
 def bank(problem: Factors) -> Trial:
@@ -58,3 +58,10 @@ def scan(problem: Streams) -> Trial:
         return keeping(lambda: gaussian().scan(problem.X, record="covariance")["covariance"])
     fit = partial(cholup.RecursiveLeastSquares, *shape, window=window, forgetting=forgetting, ridge=ridge)
     return keeping(lambda: fit(ridge_fades=not window).scan(problem.X, problem.y, record="coef")["coef"])
+
+
+def kalman(problem: StateSpace) -> Trial:
+    """Making the filters is part of the time."""
+    start = partial(cholup.KalmanFilter, *problem.matrices, problem.case.batch, mean=0.0, covariance=1.0)
+    method = "scan" if problem.case.record == "filtered" else "smooth"
+    return keeping(lambda: getattr(start(), method)(problem.Y, record="mean")["mean"])

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .problems import Array, Factors, Trial, Weights, keeping
+from .problems import Array, Factors, StateSpace, Trial, Weights, keeping
 from .with_numpy import row_terms
 
 jax.config.update("jax_platforms", "cpu")
@@ -64,3 +64,30 @@ def rule(problem: Weights) -> Trial:
         return (W if keep is None else keep[..., None] * W) + gain[..., None] * pre[:, None, :]
 
     return compiled(function, problem.weights, problem.pre, problem.post, problem.extra)
+
+
+def kalman(problem: StateSpace) -> Trial:
+    """The textbook filter and smoother under `vmap`. With no gaps to look for, it finds the covariances only once."""
+    F, H, Q, R = problem.matrices
+
+    def forward(state: tuple[Any, Any], y: jax.Array) -> tuple[Any, Any]:
+        mean, P = state
+        gain, surprise = jax.scipy.linalg.solve(H @ P @ H.T + R, H @ P, assume_a="pos").T, y - H @ mean
+        if problem.case.gaps:
+            gain, surprise = gain * jnp.isfinite(y), jnp.nan_to_num(surprise)
+        mean, P = mean + gain @ surprise, P - gain @ (H @ P)
+        P = (P + P.T) / 2
+        return (F @ mean, F @ P @ F.T + Q), (mean, P)
+
+    def backward(later: jax.Array, filtered: tuple[Any, Any]) -> tuple[Any, Any]:
+        mean, P = filtered
+        mean += jax.scipy.linalg.solve(F @ P @ F.T + Q, F @ P, assume_a="pos").T @ (later - F @ mean)
+        return mean, mean
+
+    def one_series(Y: jax.Array) -> jax.Array:
+        (last, _), filtered = jax.lax.scan(forward, (jnp.zeros(len(F)), jnp.eye(len(F))), Y)
+        if problem.case.record == "filtered":
+            return filtered[0]
+        return jax.lax.scan(backward, last, filtered, reverse=True)[1]
+
+    return in_float64(jax.vmap(one_series), problem.Y)

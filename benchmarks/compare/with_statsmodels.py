@@ -1,8 +1,10 @@
-"""statsmodels, a series at a time and with nothing but the coefficients."""
+"""statsmodels, a series at a time and with nothing but the coefficients or the states."""
 
+import numpy as np
 from statsmodels.regression.rolling import RollingOLS
+from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, KalmanSmoother
 
-from .problems import Streams, Trial, keeping
+from .problems import Array, StateSpace, Streams, Trial, keeping
 
 
 def scan(problem: Streams) -> Trial:
@@ -11,3 +13,20 @@ def scan(problem: Streams) -> Trial:
         raise NotImplementedError("it takes part in rolling regressions only")
     series = list(zip(problem.y, problem.X, strict=True))
     return keeping(lambda: [RollingOLS(y, X, window=case.window).fit(params_only=True).params for y, X in series])
+
+
+def kalman(problem: StateSpace) -> Trial:
+    """Binding each series to its model is not part of the time."""
+    F, H, Q, R = problem.matrices
+
+    def bound(y: Array) -> KalmanSmoother:
+        model = KalmanSmoother(*H.shape, transition=F, design=H, state_cov=Q, obs_cov=R, selection=np.eye(len(F)))
+        model.bind(y)
+        model.initialize_known(np.zeros(len(F)), np.eye(len(F)))
+        model.tolerance = 1e-24  # by default it freezes the covariance too early to pass the check
+        return model
+
+    models = [bound(y) for y in problem.Y]
+    if problem.case.record == "filtered":
+        return keeping(lambda: [model.filter().filtered_state.T for model in models])
+    return keeping(lambda: [model.smooth(SMOOTHER_STATE).smoothed_state.T for model in models])
