@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 from statsmodels.regression.linear_model import OLS
+from statsmodels.tsa.statespace.structural import UnobservedComponents
 from support.paths import ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -126,3 +127,26 @@ def test_beamforming_rejects_the_interferer_and_keeps_the_talker(rng):
     assert adaptive > 16
     assert adaptive > fixed + 8
     assert np.median(np.abs(np.vecdot(filters[-1], talker) - 1)) < 0.2
+
+
+def test_smoothed_series_match_statsmodels():
+    example = load("smoothed_series")
+    names, rates = example.load_rates()
+    rates = rates[[names.index(name) for name in example.SHOWN]]
+    fitted, levels, errors = example.smooth(rates)
+    for item, rate in enumerate(rates):
+        peer = UnobservedComponents(rate, "smooth trend")
+        peer.ssm.initialize_known(np.zeros(2), example.DIFFUSE * np.eye(2))
+        smoothed = peer.smooth([fitted.R[item, 0, 0], fitted.Q[item, 1, 1]]).level
+        settled = np.isfinite(rate).cumsum() > 2  # before which the diffuse start costs statsmodels its digits
+        assert_allclose(levels[item, settled], smoothed.smoothed[settled], rtol=1e-5)
+        assert_allclose(errors[item, settled] ** 2, smoothed.smoothed_cov[settled], rtol=1e-4, atol=1e-9)
+
+
+def test_tracker_follows_each_object_and_no_clutter(rng):
+    example = load("tracker")
+    truth, frames = example.simulate(rng)
+    paths = np.array(example.track(frames))
+    close = (np.linalg.norm(paths[:, None] - truth, axis=-1) < 4 * example.SENSOR).sum(axis=-1)  # (tracks, objects)
+    assert sorted(close.argmax(axis=1)) == list(range(example.OBJECTS))
+    assert close.max(axis=1).min() > 0.6 * example.LIFETIME
