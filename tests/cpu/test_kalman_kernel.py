@@ -15,21 +15,33 @@ def call(mode, mean, factor, Y, F, H, Q, R, offset=None):
     (count, steps, m), n = Y.shape, mean.shape[-1]
     shapes = {"mahalanobis": (), "logpdf": ()}
     if mode != "score":
-        shapes |= {"forecast": (m,), "forecast_covariance": (m, m), "mean": (n,), "variance": (n,), "covariance": (n, n)}
+        shapes |= {
+            "forecast": (m,),
+            "forecast_covariance": (m, m),
+            "mean": (n,),
+            "variance": (n,),
+            "covariance": (n, n),
+        }
     fenced = {name: np.full((count + 2, steps, *own), FENCE) for name, own in shapes.items()}
     fenced |= {"last_mean": np.full((count + 2, n), FENCE), "last_factor": np.full((count + 2, n, n), FENCE)}
     found = {name: array[1:-1] for name, array in fenced.items()}
     found["last_mean"][:], found["last_factor"][:], found["status"] = mean, factor, np.zeros((count, steps), np.int8)
     matrices = [np.array(matrix, float, ndmin=4) for matrix in (F, H, Q, R)]
     state, outputs = (found["last_mean"], found["last_factor"]), {name: found[name] for name in shapes}
-    loader.active.kalman().run(mode, (count,), steps, *state, None, Y, *matrices, offset, None, outputs, found["status"])
+    loader.active.kalman().run(
+        mode, (count,), steps, *state, None, Y, *matrices, offset, None, outputs, found["status"]
+    )
     assert all((array[[0, -1]] == FENCE).all() for array in fenced.values())
     return found
 
 
 def system(count, steps, n, m, rank=None):
     rng = np.random.default_rng([count, n, m])
-    Y, q, r = rng.normal(size=(count, steps, m)), rng.normal(size=(n, n if rank is None else rank)), rng.normal(size=(m, 2 * m))
+    Y, q, r = (
+        rng.normal(size=(count, steps, m)),
+        rng.normal(size=(n, n if rank is None else rank)),
+        rng.normal(size=(m, 2 * m)),
+    )
     Y[rng.random(Y.shape) < 0.25] = np.nan
     return Y, rng.normal(size=(n, n)) / np.sqrt(n), rng.normal(size=(m, n)), q @ q.T, r @ r.T
 
@@ -43,13 +55,21 @@ def conditioned(y, F, H, Q, R, start=None):
     S = G @ P @ G.T + np.kron(np.eye(steps), R)[np.ix_(seen, seen)]
     gain = np.linalg.solve(S, G @ P).T
     covariances = np.einsum("titj->tij", (P - gain @ G @ P).reshape(steps, n, steps, n))
-    return (gain @ y.ravel()[seen]).reshape(steps, n), covariances, stats.multivariate_normal(cov=S).logpdf(y.ravel()[seen])
+    return (
+        (gain @ y.ravel()[seen]).reshape(steps, n),
+        covariances,
+        stats.multivariate_normal(cov=S).logpdf(y.ravel()[seen]),
+    )
 
 
-@pytest.mark.parametrize(("count", "n", "m", "rank"), [(1, 1, 1, 1), (9, 2, 5, 0), (3, 7, 3, 2), (17, 4, 2, 4), (2, 60, 6, 60)])
+@pytest.mark.parametrize(
+    ("count", "n", "m", "rank"), [(1, 1, 1, 1), (9, 2, 5, 0), (3, 7, 3, 2), (17, 4, 2, 4), (2, 60, 6, 60)]
+)
 def test_every_mode_agrees_with_the_joint_gaussian(cpu_backend, count, n, m, rank):
     Y, *matrices = system(count, 6, n, m, rank)
-    smoothed, scanned, scored = (call(mode, np.zeros(n), np.eye(n), Y, *matrices) for mode in ("smooth", "scan", "score"))
+    smoothed, scanned, scored = (
+        call(mode, np.zeros(n), np.eye(n), Y, *matrices) for mode in ("smooth", "scan", "score")
+    )
     for i, y in enumerate(Y):
         means, covariances, density = conditioned(y, *matrices)
         np.testing.assert_allclose(smoothed["mean"][i], means, atol=1e-9)
@@ -99,7 +119,11 @@ def test_a_series_that_is_smoothed_in_stretches_matches_its_own_end():
 def test_rounding_is_not_taken_for_variance(cpu_backend, n, unit):
     """With no noise, n rows fix the state. Later ones are passed over, and the last contradicts them."""
     rng = np.random.default_rng(n)
-    F, H, x = np.linalg.qr(rng.normal(size=(40, n, n)))[0], rng.normal(size=(40, 1, n)), unit * rng.normal(size=(40, n, 1))
+    F, H, x = (
+        np.linalg.qr(rng.normal(size=(40, n, n)))[0],
+        rng.normal(size=(40, 1, n)),
+        unit * rng.normal(size=(40, n, 1)),
+    )
     Y = np.concatenate([H @ np.linalg.matrix_power(F, t) @ x for t in range(n + 3)], 1)
     Y[:, -1] += 1e-3 * unit
     found = call("scan", np.zeros(n), unit * np.eye(n), Y, F[:, None], H[:, None], np.zeros((n, n)), 0)

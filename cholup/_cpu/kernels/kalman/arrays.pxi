@@ -168,13 +168,16 @@ cdef inline void turn_range(Rotation rotation, vec* entries, vec* x, Py_ssize_t 
 
 cdef inline void reflect_strip(Reflection reflection, const vec* u, vec* entries, Py_ssize_t gap, vec* X, int rows,
                                Py_ssize_t width) noexcept nogil:
+    # u is not yet divided by the pivot, so that the products need not wait for its root. It is safe to square, which
+    # keeps them in range for any factor whose covariance is.
     cdef vec sums[4]
     cdef vec entry
     cdef Py_ssize_t k
     cdef int r
     dot_rows(sums, X, rows, u, width)
     for r in range(rows):
-        sums[r] = reflect_entry(reflection.keep, reflection.share, entries + r * gap, sums[r], False)
+        sums[r] = reflection.inverse * reflect_entry(reflection.keep, reflection.share, entries + r * gap,
+                                                     reflection.inverse * sums[r], False)
     for k in range(width):
         entry = pinned(u[k])
         for r in range(rows):
@@ -213,10 +216,6 @@ cdef void triangulate(vec* T, Py_ssize_t dim, vec* X, Py_ssize_t width, vec* car
             column[j] = reflect_scaled(&reflection, column[j], dot_of(u, u, width), scale, False)
         else:
             column[j] = reflect(&reflection, column[j], squares, False)
-        if j == dim - 1 and carried == NULL:
-            return
-        for k in range(width):
-            u[k] = u[k] * reflection.inverse
         reflect_all(reflection, u, column + j + 1, 1, u + width, dim - j - 1, width)
         if carried != NULL:
             reflect_all(reflection, u, carried + j, dim, X + dim * width, dim, width)

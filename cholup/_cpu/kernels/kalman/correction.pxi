@@ -51,6 +51,8 @@ cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint mo
     cdef vec* gain = f.gains + 2 * j * n
     cdef vec* HL = f.HL
     cdef vec* L = f.L
+    cdef vec* cosines = f.spare
+    cdef vec* sines = f.spare + n
     cdef lanemask live = mask_of(lanes), begun
     cdef vec one = splat(1), scale = one, length = column[j], squares = length * length, b
     cdef Rotation rotation
@@ -66,7 +68,9 @@ cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint mo
         begun = less(splat(2.0 ** -1000), squares)  # a smaller part of a safe sum is nothing
         length = choose(begun, rotation_from(&rotation, choose(begun, length, one), choose(begun, b, splat(0)),
                                              choose(begun, squares, one), one), splat(0))
-        rotation.hold, rotation.give = rotation.keep, -rotation.take
+        cosines[k], sines[k] = rotation.keep, rotation.take
+    for k in range(n - 1, -1, -1):
+        rotation = Rotation(cosines[k], sines[k], cosines[k], -sines[k])
         turn_range(rotation, column, HL + k * m, j + 1, m)
         if moves:
             gain[k] = splat(0)
