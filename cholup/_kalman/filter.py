@@ -17,6 +17,7 @@ from .._core.returns import Returns, returns_array, returns_nothing, returns_rec
 from .._core.status import conclude
 from .._core.summaries import INT8
 from .._cpu import loader
+from .fit import fit_noises
 from .inputs import (
     as_observations,
     check_candidates,
@@ -416,8 +417,6 @@ class KalmanFilter(FilterItems):
         Y, operands = fitted._series(Y, {"F": F, "H": H, "Q": None, "R": None, "offset": offset})
         status = np.zeros(self._batch, INT8)
         if status.size and Y.size:
-            from .fit import fit_noises
-
             start = fitted._mean, fitted._factor
             Q, R, status = fit_noises(*start, self._batch, Y, **operands, learn=learn, pooled=pooled)
             for name in learn:
