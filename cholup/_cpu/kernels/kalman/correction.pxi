@@ -43,46 +43,62 @@ cdef unsigned lanes_without_variance(const Filter* f, Py_ssize_t j) noexcept nog
     return zero_lanes(without_residue(left, size, f.n + f.m, ALL_LANES))
 
 
+cdef vec plan_rotations(const Filter* f, Py_ssize_t j, vec length, unsigned lanes) noexcept nogil:
+    # The cosines and sines that take row j of H L into its pivot go to `spare`, and the new pivot is returned. Its
+    # lengths on the way are the roots of a running sum, so that none waits for another. Other lanes get no turn.
+    cdef Py_ssize_t k, n = f.n, m = f.m
+    cdef const vec* row = f.HL + j
+    cdef vec* turns = f.spare
+    cdef lanemask live = mask_of(lanes), begun
+    cdef vec one = splat(1), first = choose(live, length, one), squares = first * first, b
+    cdef unsigned plain = bits_of(safe_lanes(squares))
+    cdef Rotation rotation
+    length = first
+    for k in range(n - 1, -1, -1):
+        b = zeros_outside(live, row[k * m])
+        squares = add_square(b, squares)
+        length = rotation_from(&rotation, length, b, squares, one)
+        turns[2 * k], turns[2 * k + 1] = rotation.keep, rotation.take
+    if not rarely(plain & bits_of(safe_lanes(squares)) != ALL_LANES):
+        return length
+    cdef vec scale = rescue_scale(squares)  # again, for a pivot of zero or sizes that are not safe to square
+    length = first * scale
+    squares = length * length
+    for k in range(n - 1, -1, -1):
+        b = zeros_outside(live, row[k * m]) * scale
+        squares = add_square(b, squares)
+        begun = less(splat(2.0 ** -1000), squares)  # a smaller part of a safe sum is nothing
+        length = choose(begun, rotation_from(&rotation, choose(begun, length, one), zeros_outside(begun, b),
+                                             choose(begun, squares, one), one), splat(0))
+        turns[2 * k], turns[2 * k + 1] = rotation.keep, rotation.take
+    return watch(length / scale, squares)
+
+
+cdef inline void extend_gain(Rotation rotation, vec* gain, vec* column, Py_ssize_t k, Py_ssize_t n) noexcept nogil:
+    # So far it has entries only below row k.
+    gain[k], column[k] = rotation.take * column[k], rotation.hold * column[k]
+    turn_range(rotation, gain, column, k + 1, n)
+
+
 cdef inline void take_component(Filter* f, Py_ssize_t j, unsigned lanes, bint moves, bint carries) noexcept nogil:
-    # From the last column to the first, which keeps L triangular. The pivot's lengths on the way are the roots of a
-    # running sum, so that none waits for another.
+    # From the last column to the first, which keeps L triangular.
     cdef Py_ssize_t k, n = f.n, m = f.m
     cdef vec* column = lower_column(f.S, m, j)
     cdef vec* gain = f.gains + 2 * j * n
     cdef vec* HL = f.HL
     cdef vec* L = f.L
-    cdef vec* cosines = f.spare
-    cdef vec* sines = f.spare + n
-    cdef lanemask live = mask_of(lanes), begun
-    cdef vec one = splat(1), scale = one, length = column[j], squares = length * length, b
+    cdef const vec* turns = f.spare
+    cdef vec pivot = plan_rotations(f, j, column[j], lanes), inverse = splat(1) / pivot
     cdef Rotation rotation
-    for k in range(n):
-        squares = add_square(HL[k * m + j], squares)
-    if rarely(not is_safe(choose(live, squares, one))):
-        scale = rescue_scale(squares)
-    length = only(lanes, length * scale)
-    squares = length * length
     for k in range(n - 1, -1, -1):
-        b = only(lanes, HL[k * m + j] * scale)
-        squares = add_square(b, squares)
-        begun = less(splat(2.0 ** -1000), squares)  # a smaller part of a safe sum is nothing
-        length = choose(begun, rotation_from(&rotation, choose(begun, length, one), choose(begun, b, splat(0)),
-                                             choose(begun, squares, one), one), splat(0))
-        cosines[k], sines[k] = rotation.keep, rotation.take
-    for k in range(n - 1, -1, -1):
-        rotation = Rotation(cosines[k], sines[k], cosines[k], -sines[k])
+        rotation = Rotation(turns[2 * k], turns[2 * k + 1], turns[2 * k], -turns[2 * k + 1])
         turn_range(rotation, column, HL + k * m, j + 1, m)
         if moves:
-            gain[k] = splat(0)
-            turn_range(rotation, gain, lower_column(L, n, k), k, n)
+            extend_gain(rotation, gain, lower_column(L, n, k), k, n)
         if carries:
-            gain[n + k] = splat(0)
-            turn_range(rotation, gain + n, lower_column(f.theta, n, k), k, n)
-    if rarely(bits_of(equal(scale, one)) != ALL_LANES):
-        length = length / scale
-    f.pivots[j] = length = choose(live, length, one)
-    f.inverses[j] = one / length
-    f.broken |= alarmed(watch(watch(watch(splat(0), squares), length), f.inverses[j]))
+            extend_gain(rotation, gain + n, lower_column(f.theta, n, k), k, n)
+    f.pivots[j], f.inverses[j] = pivot, inverse
+    f.broken |= alarmed(watch(watch(splat(0), pivot), inverse))
 
 
 cdef void find_log_scale(Filter* f) noexcept nogil:
