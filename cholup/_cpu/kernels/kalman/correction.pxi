@@ -5,7 +5,12 @@
 cdef inline void read_observation(const Filter* f, Track* track) noexcept nogil:
     cdef unsigned infinite = 0
     cdef Py_ssize_t j
-    read_values(track.y, &f.job.Y, &track.at, f.m, False, False)
+    cdef const Operand* Y = &f.job.Y
+    if is_shared(Y) and Y.kind == b"f" and Y.size == REAL_BYTES and not Y.swapped:  # as when gating
+        for j in range(f.m):
+            track.y[j] = splat(get(Y.data + track.at.row * Y.row_step + j * Y.step))
+    else:
+        read_values(track.y, Y, &track.at, f.m, False, False)
     for j in range(f.m):
         infinite |= lanes_below(splat(DBL_MAX), magnitude(track.y[j]))
     for j in range(f.m):
@@ -176,12 +181,13 @@ cdef unsigned correct_mean(Filter* f, Track* track, bint carries) noexcept nogil
     cdef vec* moved = f.moved
     cdef const vec* column
     cdef vec e, density, squares = splat(0), probe = splat(0)
-    rows_times_vector(residuals, f.H.values, m, track.mean, n)
+    if not f.job.scores:  # candidates share their forecast
+        rows_times_vector(f.forecast, f.H.values, m, track.mean, n)
     if not carries:
-        record_output(f, track, OUT_FORECAST, residuals, m)
+        record_output(f, track, OUT_FORECAST, f.forecast, m)
         record_output(f, track, OUT_FORECAST_COVARIANCE, f.forecast_covariance, m * m)
     for j in range(m):
-        residuals[j] = track.y[j] - residuals[j]
+        residuals[j] = track.y[j] - f.forecast[j]
     copy_vecs(moved, track.mean, moving)
     clear_vecs(moved + n, height - n)
     for j in range(m):

@@ -3,7 +3,7 @@
 cdef void place_track(const KalmanJob* job, Track* track, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     cdef Places* at = &track.at
     cdef int r
-    at.row, at.active, at.series, at.shifted = job.first, ALL_LANES, job.steps > 1, False
+    at.row, at.active, at.series, at.shifted = job.first, ALL_LANES, job.steps > 1 and not job.scores, False
     at.used = <int> min(stop - start, <Py_ssize_t> LANES)
     for r in range(LANES):
         at.positions[r] = start + min(r, at.used - 1)
@@ -129,6 +129,7 @@ cdef void score_candidates(void* context, Py_ssize_t start, Py_ssize_t stop, cha
             if (refresh_pair(&f, &f.H, &job.H, &f.R, &job.R) or row == job.first
                     or not has_gaps_of(f.tracks.seen, f.seen, f.m)):
                 correct_factor(&f, f.tracks, False)
+                rows_times_vector(f.forecast, f.H.values, f.m, f.tracks.mean, f.n)
                 memcpy(f.seen, f.tracks.seen, f.m * sizeof(unsigned))
             correct_mean(&f, f.tracks, False)
         start += LANES

@@ -73,6 +73,7 @@ cdef struct Filter:
     unsigned* certain  # the lanes where it is seen, and has no forecast variance
     unsigned* seen  # the gaps that S was last found for, when scoring
     unsigned exact  # the lanes that took a component with no noise of its own
+    vec* forecast
     vec* forecast_covariance
     vec* log_scale  # of the density
     vec* residuals
@@ -126,6 +127,7 @@ cdef Py_ssize_t carve_filter(const KalmanJob* job, Filter* f, char* scratch) noe
     f.pivots, f.inverses, f.residuals = carve_lanes(&free, m), carve_lanes(&free, m), carve_lanes(&free, m)
     f.taken = <unsigned*> carve(&free, 3 * m * sizeof(unsigned))
     f.certain, f.seen = f.taken + m, f.taken + 2 * m
+    f.forecast = carve_lanes(&free, m)
     f.forecast_covariance = carve_lanes(&free, m * m * is_recorded(job, OUT_FORECAST_COVARIANCE))
     f.log_scale, f.moved = carve_lanes(&free, 1), carve_lanes(&free, 2 * n)
     f.X = carve_lanes(&free, (moving + back) * n)
