@@ -1,6 +1,7 @@
 """Makes the built package importable, and runs tests over back ends, dtypes, holders and kernel families."""
 
 import sys
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +39,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--cuda", action="store_true", help="test the CUDA back end, on a GPU if CuPy is installed")
     parser.addoption("--device", choices=["gpu", "emulator"], help="where --cuda has to run")
+    parser.addoption("--whole-grids", action="store_true", help="run every case on every instruction set")
     parser.addoption("--gradients", action="store_true", help="collect the tests that need PyTorch and JAX")
 
 
@@ -52,6 +54,21 @@ def pytest_report_header(config):
 def pytest_ignore_collect(collection_path, config):
     optional = collection_path.parent == Path(__file__).parent and collection_path.name in ("cuda", "gradients")
     return True if optional and not config.getoption(collection_path.name) else None
+
+
+def pytest_collection_modifyitems(config, items):
+    """The best instruction set runs every case. Each of the others runs every test, on a third of its cases."""
+    if config.getoption("whole_grids"):
+        return
+    lesser, seen, kept = list(CPU_BACKENDS)[1:], set(), []
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        isa = parameters.get("backend", parameters.get("cpu_backend"))
+        test = item.nodeid.partition("[")[0], isa
+        if isa not in lesser or test not in seen or zlib.crc32(item.nodeid.encode()) % 3 == 0:
+            kept.append(item)
+        seen.add(test)
+    items[:] = kept
 
 
 def pytest_generate_tests(metafunc):

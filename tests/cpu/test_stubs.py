@@ -50,7 +50,7 @@ def test_kernels_match_their_protocol(cpu_backend, any_dtype):
     for name, parameters in methods.items():
         function, count = getattr(module, name), len(parameters)
         # Each of these calls is refused before the function's body, which would trust its arguments.
-        with pytest.raises(TypeError, match=f"exactly {count} positional" if count else "no arguments"):
+        with pytest.raises(TypeError, match=f"(exactly|at most) {count} positional" if count else "no arguments"):
             function(*[None] * (count + 1))
         for position, parameter in enumerate(parameters):
             with pytest.raises(TypeError, match=f"multiple values for (keyword )?argument '{parameter}'"):

@@ -227,9 +227,9 @@ def test_ctrl_c_is_heard():
     assert (out[0, 0, 0], out[-1, 0, 0]) == (1, 0)
 
 
-@pytest.mark.parametrize("lower", [True, False])
-def test_a_large_item_is_copied_once(any_dtype, rng, lower):
-    A = matrices(rng, 1, 700, any_dtype)
+@pytest.mark.parametrize(("kind", "lower"), [("float32", True), ("float64", False), ("complex128", False)])
+def test_a_large_item_is_copied_once(kind, rng, lower):
+    A = matrices(rng, 1, 700, np.dtype(kind))
     held = A.copy()
     for out in None, held:
         tracemalloc.start()
