@@ -53,3 +53,9 @@ def test_small_whole_numbers_of_any_rank(cpu_backend, rng, unit):
         assert_allclose(path["variance"] / unit**2, variance, atol=1e-9)
         if unit == 1:
             assert_allclose(path["logpdf"], logpdf, atol=1e-9)
+
+
+def test_correlated_errors_that_cancel_are_no_contradiction(cpu_backend):
+    R = [[5, -3, 2], [-3, 6, 3], [2, 3, 5]]  # the third is the sum of the others
+    kf = KalmanFilter([[1]], np.zeros((3, 1)), 0, R, 2, mean=0, covariance=1)
+    assert kf.update([[-4, 4, 0], [-4, 4, 1e-6]], return_status=True).tolist() == [0, 3]

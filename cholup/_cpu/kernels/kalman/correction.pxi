@@ -161,6 +161,11 @@ cdef void correct_factor(Filter* f, const Track* track, bint carries) noexcept n
 cdef unsigned contradicted_lanes(const Filter* f, const Track* track, Py_ssize_t j) noexcept nogil:
     # The mean has gathered rounding over all the rows before, so a quarter of the digits may differ.
     cdef vec size = magnitude(track.y[j]) + size_of_terms(f.H.values + j * f.n, track.mean, f.n)
+    cdef Py_ssize_t k
+    size = size + f.R.sizes[j]
+    for k in range(j):  # the earlier components' shares of the residual may cancel
+        size = size + only(f.taken[k], magnitude(f.residuals[k] * f.inverses[k])
+                           * (magnitude(lower_column(f.S, f.m, k)[j]) + f.R.sizes[j]))
     if not f.job.scores:
         size = size + size_of_terms(f.H.values + j * f.n, f.moved, f.n)
     return f.certain[j] & lanes_below(size * splat(DBL_EPSILON ** 0.75), magnitude(f.residuals[j]))
