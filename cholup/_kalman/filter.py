@@ -25,6 +25,7 @@ from .inputs import (
     check_finite,
     check_matrix,
     check_observation,
+    check_one,
     check_series,
     count_rows,
     for_kernel,
@@ -65,7 +66,7 @@ class KalmanFilter(FilterItems):
     batch : int or tuple of int
         The shape of the batch.
     mean, covariance : scalar or array_like, shapes (n,) and (n, n)
-        The state at the first observation. A huge `covariance`, such as 1e12, says that nothing is known.
+        The state at the first observation. A `covariance` of 1e12 times the data's variance says that nothing is known.
     dtype : float32 or float64
         The type of the results.
 
@@ -209,7 +210,7 @@ class KalmanFilter(FilterItems):
         Parameters
         ----------
         y : array_like, shape (..., m)
-            NaN, a masked entry and a table's null are missing values, and the other components are still used.
+            NaN, None, a masked entry and a table's null are missing values, and the other components are still used.
         H, R : array_like, optional
             For this call. They may have another `m`.
         mask : scalar or array_like, shape (...), optional
@@ -404,7 +405,7 @@ class KalmanFilter(FilterItems):
         learn : "Q", "R", or both
             What to fit.
         pooled : bool
-            Fit one for all items, instead of one for each.
+            Fit one for all items, instead of one for each. They must all start from the same.
         return_status : bool
             Return each item's `Status` as well, instead of raising `FactorError`. One that is ``NOT_CONVERGED`` keeps
             the best values found.
@@ -415,12 +416,15 @@ class KalmanFilter(FilterItems):
             raise ValueError("learn is empty: name 'Q', 'R' or both")
         fitted = self.copy()
         Y, operands = fitted._series(Y, {"F": F, "H": H, "Q": None, "R": None, "offset": offset})
-        status = np.zeros(self._batch, INT8)
+        noises, status = fitted._matrices.copy(), np.zeros(self._batch, INT8)
+        for name in learn:
+            noise = noises[name]
+            noises[name] = check_one(name, noise) if pooled else np.broadcast_to(noise, self._batch + noise.shape[-2:])
         if status.size and Y.size:
-            start = fitted._mean, fitted._factor
-            Q, R, status = fit_noises(*start, self._batch, Y, **operands, learn=learn, pooled=pooled)
-            for name in learn:
-                fitted._keep(name, Q if name == "Q" else R)
+            start = fitted._mean, fitted._factor, self._batch
+            noises["Q"], noises["R"], status = fit_noises(*start, Y, **operands, learn=learn, pooled=pooled)
+        for name in learn:
+            fitted._keep(name, noises[name])
         return conclude(fitted, status, return_status, "item", _CONTRADICTED)
 
 

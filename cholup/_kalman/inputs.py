@@ -1,6 +1,7 @@
 """Checks a filter's matrices and observations, and gives them the axes that the kernel takes."""
 
 import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,9 @@ def host_array(name: str, value: Any) -> Array:
     return as_array(name, value if type(value) is np.ndarray else on_host(name, value))
 
 
-def _with_nan_where_masked(value: Any) -> Any:
+def _with_nan_in_gaps(value: Any) -> Any:
     if isinstance(value, LISTS):
-        return [part if type(part) is float else _with_nan_where_masked(part) for part in value]
+        return [part if type(part) is float else np.nan if part is None else _with_nan_in_gaps(part) for part in value]
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
         return np.where(np.ma.getmaskarray(value), np.nan, np.ma.getdata(value))
     return value
@@ -40,7 +41,7 @@ def _with_nan_where_masked(value: Any) -> Any:
 
 def as_observations(name: str, value: Any) -> Array:
     """In any real dtype, with NaN for what is missing."""
-    return as_array(name, value if type(value) is np.ndarray else _with_nan_where_masked(on_host(name, value)))
+    return as_array(name, value if type(value) is np.ndarray else _with_nan_in_gaps(on_host(name, value)))
 
 
 def _factored(matrices: Array) -> tuple[Array, Array]:
@@ -114,6 +115,15 @@ def check_covariance(name: str, matrices: Array) -> Array:
         which = f"{name}[{', '.join(map(str, place))}]" if place else "it"
         raise ValueError(f"{name} must be a covariance, but {which} {_FAULTS[Status(int(status[place]))]}")
     return factors
+
+
+def check_one(name: str, matrices: Array) -> Array:
+    """Returns the matrix that all items have, for a pooled fit to start from and to keep the correlations of."""
+    each = matrices.reshape(math.prod(matrices.shape[:-2]), *matrices.shape[-2:])
+    if np.count_nonzero(each != each[:1]):
+        hint = f"fit a filter that was made with a shared {name}, such as their mean"
+        raise ValueError(f"pooled=True needs one {name} to start from, but the items' differ: {hint}")
+    return each[0] if len(each) else matrices
 
 
 def check_observation(y: Array, shape: Shape, m: int, indexed: bool) -> Array:

@@ -51,7 +51,8 @@ class FilterItems(Holder):
     def _keep(self, name: str, matrix: Array) -> None:
         """Store a copy of a matrix that has none of the batch's axes, or all, perhaps of size 1."""
         own = matrix.shape[-2:]
-        shared = math.prod(matrix.shape[:-2]) == 1
+        front = matrix.shape[:-2]
+        shared = math.prod(front) == 1 and front != self._batch  # a batch of one keeps its axes, as any other does
         kept = matrix.reshape(own) if shared else np.broadcast_to(matrix, self._batch + own)
         self._set(name, np.array(kept, order="C"))
 

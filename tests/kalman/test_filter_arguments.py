@@ -236,3 +236,8 @@ def test_no_array_is_shared_with_the_caller(rng):
         kf.Q[0, 0] = 2
     with pytest.raises(AttributeError):
         kf.Q = 2
+
+
+def test_none_in_a_list_is_a_gap():
+    kf = KalmanFilter([[1.0]], [[1.0], [1.0]], 0.0, 1.0, mean=0.0, covariance=4.0)
+    assert_allclose(kf.scan([[None, 5], [None, None]], record="mean")["mean"], [[4.0], [4.0]])

@@ -1,5 +1,6 @@
 """`KalmanFilter.fit` finds statsmodels' maximum likelihood, from any start and in any units."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -135,6 +136,26 @@ def test_pooled_series_share_the_best_values(rng):
     fitted, status = levels(5, Q=0.0).fit(Y, pooled=True, return_status=True)
     assert_array_equal(status, [0, 0, 0, Status.NOT_FINITE, 0])
     assert_allclose(fitted.R, Y[status == 0].var(axis=1, ddof=1).mean(), rtol=1e-5)
+
+
+def test_a_pooled_fit_needs_one_start(rng):
+    Y = walks(rng, (3,))
+    expected = levels(3).fit(Y, pooled=True)
+    assert_array_equal(levels(3, Q=np.ones((3, 1, 1))).fit(Y, pooled=True).Q, expected.Q, strict=True)
+    unlike = levels(3, Q=np.arange(3.0).reshape(3, 1, 1))  # the first one's zero must not hold the others' at zero
+    with pytest.raises(ValueError, match="pooled=True needs one Q to start from"):
+        unlike.fit(Y, pooled=True)
+    assert_array_equal(unlike.fit(Y, pooled=True, learn="R").Q, unlike.Q)
+
+
+@pytest.mark.parametrize("batch", [(0,), (1,), (1, 1), (2,)])
+@pytest.mark.parametrize("rows", [0, 20])
+def test_fitted_noises_have_the_axes_of_any_batch(rng, batch, rows):
+    Y = rng.standard_normal((*batch, rows, 1))
+    fitted = levels(batch).fit(Y)
+    for kf in fitted, fitted.copy(), pickle.loads(pickle.dumps(fitted)):
+        assert kf.Q.shape == kf.R.shape == (*batch, 1, 1)
+    assert levels(batch).fit(Y, pooled=True).Q.shape == (1, 1)
 
 
 def test_a_bad_item_fails_alone_and_an_empty_one_keeps_its_start(rng):
