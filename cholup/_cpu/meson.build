@@ -10,6 +10,7 @@ py.install_sources(
   'loader.py',
   'models.pyi',
   'records.py',
+  'rolling.py',
   'stretches.py',
   'summaries.py',
   'threads.py',

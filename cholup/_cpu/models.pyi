@@ -40,5 +40,22 @@ class Engine(Protocol):
     def chain(self, carry: Engine, status: Array) -> None: ...
     def put(self, count: int, items: Array | None, source: Engine | None, source_items: Array | None) -> None: ...
 
+class Roller(Protocol):
+    def __init__(
+        self,
+        engine: Engine,
+        columns: list[Array | None],
+        order: Array,
+        times: Array | None,
+        window: float | None,
+        halflife: float,
+        intercept: bool,
+        min_samples: float,
+        outputs: dict[str, Array],
+    ) -> None: ...
+    def cut(self, bounds: Array, window_starts: Array, pieces: Array) -> tuple[int, int]: ...
+    def take(self, pieces: Array, widest_node: int) -> None: ...
+
 class ModelKernels(Common, Protocol):
     Engine: type[Engine]
+    Roller: type[Roller]

@@ -58,10 +58,12 @@ def test_kernels_match_their_protocol(cpu_backend, any_dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
-def test_the_models_engine_matches_its_protocol(cpu_backend, dtype):
+@pytest.mark.parametrize("protocol", ["Engine", "Roller"])
+def test_the_models_classes_match_their_protocols(cpu_backend, dtype, protocol):
     stub = ast.parse((PACKAGE / "_cpu" / "models.pyi").read_text("utf-8"))
+    (stub,) = [node for node in stub.body if isinstance(node, ast.ClassDef) and node.name == protocol]
     methods = {node.name: node.args.args[1:] for node in ast.walk(stub) if isinstance(node, ast.FunctionDef)}
-    kind = loader.active.models_for(np.dtype(dtype)).Engine
+    kind = getattr(loader.active.models_for(np.dtype(dtype)), protocol)
     assert {name for name in vars(kind) if not name.startswith("_")} == methods.keys() - {"__init__"}
     for name, parameters in methods.items():
         for position, parameter in enumerate(parameters):

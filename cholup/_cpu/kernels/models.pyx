@@ -7,3 +7,4 @@ include "algebra/singular_values.pxi"
 include "algebra/shortest.pxi"
 
 include "models/entry.pxi"
+include "models/rolling.pxi"
