@@ -29,11 +29,13 @@ class Status(enum.IntEnum):
     """A matrix's two triangles differ by more than rounding."""
     NOT_CONVERGED = 7
     """A fit stopped before it reached a maximum. The item has the best values found."""
+    OUT_OF_ORDER = 8
+    """A sample's time lies before its item's latest. The item is unchanged."""
 
 
 _CAUSES = {
     Status.NOT_POSITIVE_DEFINITE: "the matrix would not be positive definite, or by no more than rounding",
-    Status.NOT_FINITE: "a sample, vector or weight is not finite (NaN, infinity, or too large for the dtype)",
+    Status.NOT_FINITE: "a sample, vector, weight or time is not finite (NaN, infinity, or too large for the dtype)",
     Status.SINGULAR: (
         "the factor is singular, as it is after too few or collinear samples unless it starts from an init > 0"
     ),
@@ -41,6 +43,7 @@ _CAUSES = {
     Status.BAD_FACTOR: "the result overflows, or the factor or weights held NaN or infinity",
     Status.NOT_SYMMETRIC: "the matrix is not symmetric (or Hermitian): if that is only noise, pass (A + A.mT) / 2",
     Status.NOT_CONVERGED: "the fit stopped short of a maximum, and has the best values found: fit that again to go on",
+    Status.OUT_OF_ORDER: "a sample is from before its item's time: sort by time, or merge a model of the late samples",
 }
 
 

@@ -40,6 +40,12 @@ class Design(NamedTuple):
     targets: Shape = (0,)  # the axes of y
     ridged: bool = False  # a second triangle starts from the ridge, and follows the data
     rcond: float = -1.0  # negative for automatic
+    halflife: float = 0.0  # 0 for none
+    dated: bool = False  # its times are datetimes, and the half-life is in nanoseconds
+
+    @property
+    def forgets(self) -> bool:
+        return self.forgetting < 1 or self.halflife > 0
 
     @property
     def width(self) -> int:
@@ -78,7 +84,9 @@ class Design(NamedTuple):
         """The parts of a record, in the kernels' order. docs/files.md says what each holds."""
         numbers = "count", "n_samples", "steps", "roundings", "decay", "fade", "fractional", "inherited", "pending"
         vector, triangle = (self.dim,), (self.width * (self.width + 1) // 2,)
+        own: dict[str, Shape]
         own = {"presence": vector} if self.regression else {"freedom": (), "mean": vector, "mean_low": vector}
+        own |= {"time": (), "time_low": ()} if self.halflife else {}
         triangles = ["triangles", "ridged"] if self.ridged else ["triangles"]
         return dict.fromkeys(numbers, ()) | own | dict.fromkeys(triangles, triangle)
 
@@ -123,7 +131,7 @@ class Feed(NamedTuple):
     x: Array
     y: Scalars | None
     weight: Scalars
-    forgetting: Scalars | None
+    forgetting: Scalars | None  # with a half-life, the times that it follows from, as `check_times` gives them
     mask: Array | None
     items: Array | None = None  # each sample's, if there is an index
 

@@ -19,9 +19,12 @@ def rotate(records: HostRecords, feed: Feed, status: Array) -> None:
         records.advance(feed, 0, rows, status, whole=True)
         return
     work = records.take(None)  # Ctrl-C has to be heard in the middle of an item
+    kept = np.ones(status.shape, bool)
     for first in range(0, rows, most):
-        work.advance(feed, first, min(first + most, rows), status, whole=True)
-    items = np.flatnonzero(status != Status.NOT_FINITE.value)
+        work.advance(feed, first, min(first + most, rows), latest := status.copy(), whole=True)
+        np.copyto(status, latest, where=kept)
+        kept = (status != Status.NOT_FINITE.value) & (status != Status.OUT_OF_ORDER.value)
+    items = np.flatnonzero(kept)
     records.put(items, work, items)
 
 
@@ -46,7 +49,7 @@ def reflect(item: HostRecords, series: Feed) -> bool:
     for first in range(0, count, len(room)):
         rows, fades = room[: count - first], np.ones(min(len(room), count - first) + 1)
         item.advance(series, first, first + len(rows), status, collected=(rows, fades))
-        if design.forgetting < 1:
+        if design.forgets:
             fades[::-1] = np.cumprod(fades[::-1])
             with np.errstate(all="ignore"):
                 rows *= fades[1:, None]

@@ -36,8 +36,12 @@ class HostRecords:
         if blank:
             self.put(None, None)
 
+    def field(self, name: str) -> Array:
+        """A copy, with a row of floats for each item."""
+        return by_item(self.anchor[:, self._spans[name]], self.size)
+
     def export(self) -> dict[str, Array]:
-        arrays = {name: by_item(self.anchor[:, span], self.size) for name, span in self._spans.items()}
+        arrays = {name: self.field(name) for name in self._spans}
         if self.design.window:
             arrays |= {f"suffix_{name}": self._window["suffixes"][..., at].copy() for name, at in self._spans.items()}
             arrays |= {name: self._window[name].copy() for name in self.design.lap()}

@@ -41,6 +41,8 @@ def _count(design: Design, rows: int) -> int:
 
 def are_worthwhile(records: HostRecords, rows: int) -> bool:
     design = records.design
+    if design.halflife:  # whether a row is in order depends on all the rows before it
+        return False
     if design.width > _WIDEST or _most(design) < _FEWEST or not _count(design, max(0, rows - design.window)):
         return False
     return 0 < 2 * records.size <= loader.active.models.bank_lanes(_MOST, design.width)

@@ -120,7 +120,7 @@ def fit(
     Parameters
     ----------
     model : StreamingCovariance or RecursiveLeastSquares
-        On the CPU, and without a window. It is copied now, and never changed.
+        On the CPU, and without a window or a half-life. It is copied now, and never changed.
     X : Dask array, shape (..., k, d)
         Chunked in any way over the batch and the rows. Batch axes of size 1 broadcast.
     y : array_like or Dask array, shape (..., k) or (..., k, targets)
@@ -152,6 +152,11 @@ def fit(
     if settings["window"] is not None:
         raise ValueError(
             "model has a window, and windows cannot merge: pass the last rows to the model's own update_many instead"
+        )
+    if model.halflife is not None:
+        raise ValueError(
+            "model has a halflife, and fit takes no times: give each chunk to a model's own update_many, and merge "
+            "those in any order"
         )
     X, weight, mask = _check_rows(model.batch, model.dim, model.dtype, X, weight, mask)
     target_labels = settings["target_labels"]

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,11 +21,13 @@ from .._checks.arguments import (
 )
 from .._checks.labels import ColumnLabels, Labels, check_row_order, match_columns
 from .._checks.samples import check_chosen, check_items
+from .._checks.times import Halflife, as_dates, check_halflife, in_units_of_time
 from .._core.arrays import FLOAT64, Array, Shape, real_dtype, to_host
 from .._core.locks import both_locks
 from .._core.status import conclude
 from .._core.summaries import INT8, Design, Feed, Layout
 from .._cpu.launcher import plain_feed
+from .._cpu.records import HostRecords
 from .._devices import summaries_on, together
 from .._factors.holder import Holder
 from .._saving.state import Settings
@@ -47,6 +49,8 @@ class Model(Holder):
         self._settings = settings = self._checked(settings)
         self._design, self._batch = self._design_for(settings), settings["batch"]
         check_device_holds(device, self._design.dtype)
+        if self._design.halflife and isinstance(device, str) and device == "cuda":
+            raise TypeError("a model with a halflife works on the CPU only: pass device='cpu'")
         self._kinds = "fdFD" if self._design.dtype.kind == "c" else "fd"  # of queries that need no checks
         self._summaries = summaries_on(device, self._design, math.prod(self._batch))
         self._xp = self._summaries.xp
@@ -63,13 +67,17 @@ class Model(Holder):
             raise ValueError("window must be at least 1, or None to keep every sample")
         if window and forgetting < 1:
             raise ValueError("window and forgetting < 1 exclude each other: choose one way to drop old samples")
+        halflife = check_halflife(settings.get("halflife"))
+        if halflife is not None and (window or forgetting < 1):
+            other = "window" if window else "forgetting < 1"
+            raise ValueError(f"halflife and {other} exclude each other: choose one way to drop old samples")
         weighting = settings.get("weighting", "frequency")
         if not isinstance(weighting, str) or weighting not in ("frequency", "reliability"):
             raise ValueError(f"weighting must be 'frequency' or 'reliability', but is {weighting!r}")
         batch, ridge = check_batch(settings["batch"]), cls._checked_ridge(settings["ridge"], dim, dtype)
         check_room(batch, dim, window=window)
         shared = {"dim": dim, "batch": batch, "forgetting": forgetting, "ridge": ridge, "window": window}
-        return shared | {"weighting": str(weighting), "dtype": dtype.name}
+        return shared | {"halflife": halflife, "weighting": str(weighting), "dtype": dtype.name}
 
     @classmethod
     def _checked_ridge(cls, value: Any, dim: int, dtype: np.dtype[Any]) -> float | tuple[float, ...]:
@@ -81,8 +89,9 @@ class Model(Holder):
     @classmethod
     def _design_for(cls, settings: Settings) -> Design:
         dtype, reliability = np.dtype(settings["dtype"]), settings["weighting"] == "reliability"
-        window = settings["window"] or 0
-        return Design(settings["dim"], dtype, settings["forgetting"], settings["ridge"], window, reliability)
+        window, halflife = settings["window"] or 0, settings["halflife"]
+        design = Design(settings["dim"], dtype, settings["forgetting"], settings["ridge"], window, reliability)
+        return design._replace(halflife=in_units_of_time(halflife), dated=isinstance(halflife, np.timedelta64))
 
     @property
     def dim(self) -> int:
@@ -109,6 +118,23 @@ class Model(Holder):
     def forgetting(self) -> float:
         """What each sample multiplies its item's older weights by."""
         return self._design.forgetting
+
+    @property
+    def halflife(self) -> Halflife:
+        """The age at which a sample has half its weight: a float, a `numpy.timedelta64`, or None."""
+        halflife: Halflife = self._settings["halflife"]
+        return halflife
+
+    @property
+    def time(self) -> Array | None:
+        """Each item's latest sample's: float64, or datetime64 in UTC; NaN or NaT if empty. None with no `halflife`."""
+        if not self._design.halflife:
+            return None
+        with self._lock:
+            records = cast(HostRecords, self._summaries)
+            steps, high, low = (records.field(name).reshape(self._batch) for name in ("steps", "time", "time_low"))
+        high = np.where(steps > 0, high, np.nan)
+        return unwrapped(as_dates(high, low) if self._design.dated else high)
 
     @property
     def ridge(self) -> Any:
@@ -227,14 +253,16 @@ class Model(Holder):
             self._column_labels = known
         return status
 
-    def _update(self, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any, return_status: Any) -> Any:
-        plain = self._xp is np and type(return_status) is bool
+    def _update(
+        self, x: Any, y: Any, weight: Any, forgetting: Any, times: Any, mask: Any, index: Any, return_status: Any
+    ) -> Any:
+        plain = self._xp is np and type(return_status) is bool and times is None and not self._design.halflife
         if plain and (fields := plain_feed(self._design, self._batch, x, y, weight, forgetting, mask, index)):
             with self._lock:
                 status = self._summaries.step(Feed(*fields))
             return conclude(None, status, return_status, "item" if index is None else "sample")
         return_status = check_flag("return_status", return_status)
-        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "times": times, "mask": mask, "index": index}
         with self._working(x=x, **arguments):
             status = self._learn("update", self._summaries.step, x, arguments)
             return conclude(None, status, return_status, "item" if index is None else "sample")
@@ -274,7 +302,10 @@ class Model(Holder):
         return status
 
     def merge(self, other: Self) -> None:
-        """Take in all that `other` has seen, as if it had come after this model's data. The ridge counts once."""
+        """Take in all that `other` has seen, as if it had come after this model's data. The ridge counts once.
+
+        With a `halflife`, the samples' times decide, and either model may be the later one.
+        """
         if type(other) is type(self) and self._design.window:
             raise ValueError("models with a window cannot merge: feed the later samples to this model instead")
         self._check_alike(other, "other")
@@ -311,17 +342,17 @@ class Model(Holder):
 
     @classmethod
     def _layout(cls, settings: Settings, version: int) -> Layout:
-        design = cls._design_for(cls._checked(settings))
+        design = cls._design_for(cls._checked(formats.from_saved(settings)))
         return formats.layout(design, version)
 
     def _snapshot(self) -> tuple[Settings, dict[str, Array]]:
         arrays = {
             name: array.reshape((*self._batch, *array.shape[1:])) for name, array in self._summaries.export().items()
         }
-        return self._settings | self._column_labels._asdict(), arrays
+        return formats.to_saved(self._settings) | self._column_labels._asdict(), arrays
 
     def _restore(self, settings: Settings, arrays: dict[str, Array], device: str) -> None:
-        self._start(settings, device)
+        self._start(formats.from_saved(settings), device)
         self._column_labels = ColumnLabels.from_saved(settings)
         size, axes = self._summaries.size, len(self._batch)
         arrays = {name: array.reshape(size, *array.shape[axes:]) for name, array in arrays.items()}

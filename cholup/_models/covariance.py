@@ -1,5 +1,6 @@
 """A Gaussian for each item of a batch."""
 
+import datetime
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ class StreamingCovariance(Model):
     batch : int or tuple of int
     forgetting : float in (0, 1]
         Each sample in use first multiplies its item's older weights by this.
+    halflife : positive number or timedelta, optional
+        Halve a sample's weight each time that this passes. Every learning call then needs `times`. CPU only.
     ridge : float
         Added to the covariance's diagonal. It does not fade.
     window : int, optional
@@ -52,6 +55,7 @@ class StreamingCovariance(Model):
         batch: int | Shape = (),
         *,
         forgetting: float = 1.0,
+        halflife: float | datetime.timedelta | np.timedelta64 | None = None,
         ridge: float = 0.0,
         window: int | None = None,
         weighting: str = "frequency",
@@ -59,7 +63,7 @@ class StreamingCovariance(Model):
         device: str = "cpu",
     ) -> None:
         shared = dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype)
-        super().__init__(dict(shared, weighting=weighting), device)
+        super().__init__(dict(shared, halflife=halflife, weighting=weighting), device)
 
     @returns_nothing
     def update(
@@ -68,6 +72,7 @@ class StreamingCovariance(Model):
         *,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
@@ -81,10 +86,12 @@ class StreamingCovariance(Model):
             Not negative. Zero adds nothing, but still fades the older samples.
         forgetting : scalar or array_like, shape (...), optional
             In [0, 1], in place of the model's own value, which must be under 1.
+        times : scalar or array_like, shape (...)
+            With a `halflife`: numbers, or datetimes if that is a timedelta. One before `time` is ``OUT_OF_ORDER``.
         mask, index, return_status
             As in `cholup.update`.
         """
-        return self._update(x, None, weight, forgetting, mask, index, return_status)
+        return self._update(x, None, weight, forgetting, times, mask, index, return_status)
 
     @returns_nothing
     def update_many(
@@ -93,14 +100,16 @@ class StreamingCovariance(Model):
         *,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         return_status: bool = False,
     ) -> Any:
         """Learn the rows of `X` (..., k, dim) in order, as `update` would.
 
-        `weight`, `forgetting` and `mask` are (..., k). The status is per item: one bad row in use rejects its block.
+        `weight`, `forgetting`, `times` and `mask` are (..., k). The status is per item: one bad row in use rejects its
+        block.
         """
-        return self._update_many(X, return_status, y=None, weight=weight, forgetting=forgetting, mask=mask)
+        return self._update_many(X, return_status, y=None, weight=weight, forgetting=forgetting, times=times, mask=mask)
 
     @returns_records
     def scan(
@@ -111,6 +120,7 @@ class StreamingCovariance(Model):
         min_samples: int = 0,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
@@ -119,7 +129,7 @@ class StreamingCovariance(Model):
 
         Parameters
         ----------
-        X, weight, forgetting, mask
+        X, weight, forgetting, times, mask
             As in `update_many`, with T rows. A masked or bad row is not learned, but is still reported on.
         record : str or sequence of str
             "mahalanobis" and "logpdf", taken before the row is learned; "mean", "covariance", "count" and
@@ -137,7 +147,14 @@ class StreamingCovariance(Model):
         >>> cholup.StreamingCovariance(1, window=2).scan([[1.0], [3.0], [7.0]], record="mean")["mean"].ravel()
         array([1., 2., 5.])
         """
-        arguments = {"y": None, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        arguments = {
+            "y": None,
+            "weight": weight,
+            "forgetting": forgetting,
+            "times": times,
+            "mask": mask,
+            "index": index,
+        }
         return self._scan(X, record, min_samples, return_status, **arguments)
 
     @property

@@ -5,6 +5,20 @@ import numpy as np
 from .._core.arrays import FLOAT32, FLOAT64, Array
 from .._core.summaries import Design, Feed, Layout
 from .._devices import summaries_on
+from .._saving.state import Settings
+
+
+def to_saved(settings: Settings) -> Settings:
+    """JSON has no timedelta, so that becomes a count and a unit. No half-life is no entry."""
+    if isinstance(halflife := settings["halflife"], np.timedelta64):
+        return settings | {"halflife": [int(halflife.astype(np.int64)), np.datetime_data(halflife.dtype)[0]]}
+    return {name: value for name, value in settings.items() if name != "halflife" or value is not None}
+
+
+def from_saved(settings: Settings) -> Settings:
+    if isinstance(halflife := dict(settings).get("halflife"), list):
+        return settings | {"halflife": np.timedelta64(*halflife)}
+    return settings
 
 
 def layout(design: Design, version: int) -> Layout:

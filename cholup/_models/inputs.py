@@ -7,6 +7,7 @@ import numpy as np
 from .._checks.arguments import check_mask, check_per_item, fits
 from .._checks.conversion import as_array
 from .._checks.samples import check_range, check_rows_shape, check_samples_shape, items_on_gpu
+from .._checks.times import check_times
 from .._core.arrays import Array, Scalars, Shape, namespace, on_gpu, to_host
 from .._core.status import Status
 from .._core.summaries import Design, Feed
@@ -68,9 +69,22 @@ def _check_forgetting(value: Any, shape: Shape, mask: Array | None, design: Desi
     return forgetting
 
 
+def _check_times(value: Any, forgetting: Any, shape: Shape, design: Design) -> Array:
+    if not design.halflife:
+        raise ValueError("times= needs a model with a half-life: make it with halflife=")
+    if forgetting is not None:
+        raise ValueError("forgetting= and the model's halflife exclude each other: pass times= alone")
+    if value is None:
+        raise TypeError("times is missing, and the model has a halflife: pass each sample's time as times=")
+    times = check_times(value, design.dated)
+    check_per_item("times", times, shape)
+    return times
+
+
 def check_feed(
-    design: Design, batch: Shape, call: str, x: Any, y: Any, weight: Any, forgetting: Any, mask: Any, index: Any
-) -> Feed:
+    design: Design, batch: Shape, call: str, x: Any, y: Any, weight: Any, forgetting: Any, times: Any, mask: Any,
+    index: Any,
+) -> Feed:  # fmt: skip
     """The arguments of the `call`, which is "update", "update_many" or "scan"."""
     name, given_mask = "x" if call == "update" else "X", mask
     x = as_array(name, x, design.dtype.kind == "c")
@@ -84,7 +98,11 @@ def check_feed(
     if design.regression:
         check_targets(y := as_array("y", y, design.dtype.kind == "c"), samples, design.targets)
     mask = _check_mask(mask, samples, namespace(x))
-    weight, forgetting = _check_weight(weight, samples, mask), _check_forgetting(forgetting, samples, mask, design)
+    weight = _check_weight(weight, samples, mask)
+    if design.halflife or times is not None:
+        forgetting = _check_times(times, forgetting, samples, design)
+    else:
+        forgetting = _check_forgetting(forgetting, samples, mask, design)
     if index is not None:
         # A skipped sample needs an item too if it takes a step in a window, or is reported on.
         needed = None if design.window or call == "scan" else given_mask

@@ -1,5 +1,6 @@
 """A linear regression for each item of a batch."""
 
+import datetime
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, overload
@@ -30,6 +31,8 @@ class RecursiveLeastSquares(Model):
         Fit this many values of `y` at once; results then have an axis for them.
     forgetting : float in (0, 1]
         Each sample in use first multiplies its item's older weights by this.
+    halflife : positive number or timedelta, optional
+        Halve a sample's weight each time that this passes. Every learning call then needs `times`. CPU only.
     ridge : float or array_like, shape (dim,)
         One for all coefficients, or one for each. Zero is fine: those that the data leave open are as small as can be.
     ridge_fades : bool
@@ -65,6 +68,7 @@ class RecursiveLeastSquares(Model):
         *,
         targets: int | None = None,
         forgetting: float = 1.0,
+        halflife: float | datetime.timedelta | np.timedelta64 | None = None,
         ridge: ArrayLike = 0.0,
         ridge_fades: bool = False,
         window: int | None = None,
@@ -75,7 +79,8 @@ class RecursiveLeastSquares(Model):
     ) -> None:
         shared = dict(dim=dim, batch=batch, forgetting=forgetting, ridge=ridge, window=window, dtype=dtype)
         super().__init__(
-            dict(shared, targets=targets, ridge_fades=ridge_fades, rcond=rcond, weighting=weighting), device
+            dict(shared, halflife=halflife, targets=targets, ridge_fades=ridge_fades, rcond=rcond, weighting=weighting),
+            device,
         )
 
     @classmethod
@@ -102,8 +107,8 @@ class RecursiveLeastSquares(Model):
     @classmethod
     def _design_for(cls, settings: Settings) -> Design:
         # A ridge can live in a factor only if it ages exactly as the data do. Otherwise each query adds it.
-        follows = settings["window"] is None and (settings["ridge_fades"] or settings["forgetting"] == 1)
         design = super()._design_for(settings)
+        follows = not design.window and (settings["ridge_fades"] or not design.forgets)
         return design._replace(
             regression=True,
             targets=() if settings["targets"] is None else (settings["targets"],),
@@ -134,6 +139,7 @@ class RecursiveLeastSquares(Model):
         *,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
@@ -148,10 +154,12 @@ class RecursiveLeastSquares(Model):
             Not negative. Zero adds nothing, but still fades the older samples.
         forgetting : scalar or array_like, shape (...), optional
             In [0, 1], in place of the model's own value, which must be under 1.
+        times : scalar or array_like, shape (...)
+            With a `halflife`: numbers, or datetimes if that is a timedelta. One before `time` is ``OUT_OF_ORDER``.
         mask, index, return_status
             As in `cholup.update`.
         """
-        return self._update(x, y, weight, forgetting, mask, index, return_status)
+        return self._update(x, y, weight, forgetting, times, mask, index, return_status)
 
     @returns_nothing
     def update_many(
@@ -161,14 +169,16 @@ class RecursiveLeastSquares(Model):
         *,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         return_status: bool = False,
     ) -> Any:
         """Learn the rows of `X` (..., k, dim) and `y` (..., k[, targets]) in order, as `update` would.
 
-        `weight`, `forgetting` and `mask` are (..., k). The status is per item: one bad row in use rejects its block.
+        `weight`, `forgetting`, `times` and `mask` are (..., k). The status is per item: one bad row in use rejects its
+        block.
         """
-        return self._update_many(X, return_status, y=y, weight=weight, forgetting=forgetting, mask=mask)
+        return self._update_many(X, return_status, y=y, weight=weight, forgetting=forgetting, times=times, mask=mask)
 
     @returns_records
     def scan(
@@ -180,6 +190,7 @@ class RecursiveLeastSquares(Model):
         min_samples: int = 0,
         weight: ArrayLike = 1.0,
         forgetting: ArrayLike | None = None,
+        times: Any = None,
         mask: ArrayLike | None = None,
         index: ArrayLike | None = None,
         return_status: bool = False,
@@ -188,7 +199,7 @@ class RecursiveLeastSquares(Model):
 
         Parameters
         ----------
-        X, y, weight, forgetting, mask
+        X, y, weight, forgetting, times, mask
             As in `update_many`, with T rows. A masked or bad row is not learned, but is still reported on.
         record : str or sequence of str
             "forecast" and "forecast_std", taken before the row is learned; "coef", "stderr", "rss", "rank", "count"
@@ -207,7 +218,7 @@ class RecursiveLeastSquares(Model):
         >>> model.scan([[1.0]] * 4, [1.0, 3.0, 5.0, 9.0], record="coef")["coef"].round(12).ravel()
         array([1., 2., 4., 7.])
         """
-        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "mask": mask, "index": index}
+        arguments = {"y": y, "weight": weight, "forgetting": forgetting, "times": times, "mask": mask, "index": index}
         return self._scan(X, record, min_samples, return_status, **arguments)
 
     def _check_record(self, record: Any) -> tuple[str, ...]:
@@ -217,7 +228,7 @@ class RecursiveLeastSquares(Model):
         return names
 
     def _check_stderr(self, name: str = "stderr") -> None:
-        if self._design.forgetting < 1:
+        if self._design.forgets:
             raise ValueError(f"{name} is not defined under forgetting, where count is no sample size: use window=")
 
     @property

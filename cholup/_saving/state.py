@@ -145,11 +145,13 @@ def _read(archive: npz.Archive, path: str, device: str) -> Saveable:
             name: archive.read(name, shape if name in shared else (*batch, *shape), dtype)
             for name, (shape, dtype) in layout.items()
         }
-        if device == "cpu" or all(array.dtype.kind != "c" for array in arrays.values()):
+        is_complex = any(array.dtype.kind == "c" for array in arrays.values())
+        if device == "cpu" or not (is_complex or "halflife" in settings):
             return kind._from_state(settings, arrays, device)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise npz.Damage(f"its settings or state are invalid ({type(error).__name__}: {error})") from error
-    raise TypeError(f"{path} holds complex numbers, which work on the CPU only: pass device='cpu'")
+    content = "complex numbers, which work" if is_complex else "a model with a halflife, which works"
+    raise TypeError(f"{path} holds {content} on the CPU only: pass device='cpu'")
 
 
 def load(path: npz.FilePath, *, device: str = "cpu") -> Any:

@@ -13,6 +13,7 @@ cdef enum:
     INVALID_ARGUMENT = 4
     BAD_FACTOR = 5
     NOT_SYMMETRIC = 6
+    OUT_OF_ORDER = 8
 
 
 cdef struct Axes:

@@ -3,6 +3,7 @@
 include "job.pxi"
 include "records.pxi"
 include "pooling.pxi"
+include "clock.pxi"
 include "window.pxi"
 include "cache.pxi"
 include "readings.pxi"
@@ -75,7 +76,8 @@ cdef class Engine:
         d.across, d.reliability, d.tolerances = cnp.PyArray_DIM(records, 2) > 1, design.reliability, tolerances
         d.dim, d.width, d.targets = design.dim, design.width, design.width - design.dim
         d.single, d.forgetting, d.rcond = design.dtype.itemsize == 4 * PARTS, design.forgetting, design.rcond
-        d.forgets, d.fade, d.has_ridge = d.forgetting < 1, sqrt(d.forgetting), ridge.any()
+        d.halflife, d.clock = design.halflife, starts.get("time", 0)
+        d.forgets, d.fade, d.has_ridge = design.forgets, sqrt(d.forgetting), ridge.any()
         d.size, d.triangle_size = cnp.PyArray_DIM(records, 1), PARTS * triangular(d.width)
         d.triangle, d.ridged = starts["triangles"], starts.get("ridged", 0)
         d.window, d.spacing, d.slots = design.window, design.spacing, design.slots
@@ -130,7 +132,8 @@ cdef class Engine:
 
         The arguments' leading axes broadcast to `shape`, and the next is the row's. If `status` lacks that one, it is
         for all of an item's rows; with `whole`, a bad row rejects them all. For one item, `collected` may be arrays
-        for the rows and the fades, which the caller then has to add to the triangles.
+        for the rows and the fades, which the caller then has to add to the triangles. With a half-life, `forgetting`
+        holds the rows' times.
         """
         cdef const Design* d = &self.store.design
         cdef ModelJob job

@@ -47,7 +47,8 @@ cdef struct Design:
     Py_ssize_t size, triangle_size, triangle, ridged
     Py_ssize_t head_size, body_fields, most_nulls  # of a solution, as its kind lays it out
     Py_ssize_t window, spacing, slots  # all 0 without a window
-    double forgetting, fade, least_ridge_root
+    Py_ssize_t clock  # where a record's time starts; 0 without a half-life
+    double forgetting, halflife, fade, least_ridge_root
     double rcond  # negative for automatic
     const double* ridge
     const double* ridge_roots

@@ -88,16 +88,21 @@ cdef inline unsigned read_sample(const ModelJob* job, const Cohort* c, num* x, v
 
 
 cdef void reject_bad_blocks(const ModelJob* job, Cohort* c, Workspace* w, Py_ssize_t stop) noexcept nogil:
-    cdef unsigned used, bad = 0
+    # The first bad row gives the status.
+    cdef const Design* d = &job.store.design
+    cdef unsigned used, bad = 0, untimely = 0
+    cdef Clock clock = clock_of(d, c.record)
     cdef Py_ssize_t row
-    cdef vec weight
+    cdef vec weight, elapsed
     for row in range(job.first_row, stop):
         c.at.row = row
-        used = c.at.active & lanes_used(&job.mask, &c.at)
+        used = c.at.active & lanes_used(&job.mask, &c.at) & ~untimely
         bad |= used & read_sample(job, c, w.sample, &weight) if used else 0
+        if d.clock:
+            untimely |= move_clock(job, c, &clock, &elapsed, used & ~bad)
     if bad:
         mark(&job.status, &c.at, bad, NOT_FINITE)
-    c.at.active &= ~bad
+    c.at.active &= ~(bad | untimely)
 
 
 cdef inline void take_row(const ModelJob* job, Cohort* c, Workspace* w, Stage* stage) noexcept nogil:
@@ -120,7 +125,12 @@ cdef inline void take_row(const ModelJob* job, Cohort* c, Workspace* w, Stage* s
         c.ended, c.changed = keep_sample(job.store, c, x, &weight, used, stepping), c.changed | stepping
         w.has = 0 if stepping else w.has
     if used:
-        if job.forgetting.data != NULL:
+        if d.clock:
+            used = pass_time(job, c, &decay, used)
+            if not used:
+                return
+            fade = choose(equal(weight, splat(0)), splat(1), root(decay))  # without weight, any gap is only pending
+        elif job.forgetting.data != NULL:
             decay = choose(mask_of(used), read_scalar(&job.forgetting, &c.at), splat(1))
             fade = root(decay)
         admit(d, stage, c.record, &weight, &decay, &fade, used)
@@ -280,7 +290,10 @@ cdef void merge_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         start = open_cohort(job, &c, start, stop)
         fetch_records(d, w.total, job.other, &c.group)
         lanes = c.at.active & ~zero_lanes(field(d, w.total, STEPS))
-        merge_records(d, c.record, w.total, lanes, &w)
+        if d.clock:
+            merge_in_time(d, c.record, w.total, lanes, &w)
+        else:
+            merge_records(d, c.record, w.total, lanes, &w)
         mark(&job.status, &c.at, lanes & broken_lanes(c.record, d.size, d.across), BAD_FACTOR)
         forget(job.store, &c, lanes)
 
