@@ -17,6 +17,7 @@ KINDS = [CholeskyBank, StreamingCovariance, RecursiveLeastSquares]
 GIVEN = {
     "dim": 2, "batch": (3,), "init": 0.5, "targets": 2, "forgetting": 0.5, "ridge": 0.25, "ridge_fades": True,
     "window": None, "rcond": 0.125, "weighting": "reliability", "dtype": np.float32, "device": "cpu",
+    "halflife": None,
 }  # fmt: skip
 
 
