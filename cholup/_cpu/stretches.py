@@ -41,11 +41,22 @@ def _count(design: Design, rows: int) -> int:
 
 def are_worthwhile(records: HostRecords, rows: int) -> bool:
     design = records.design
-    if design.halflife:  # whether a row is in order depends on all the rows before it
-        return False
     if design.width > _WIDEST or _most(design) < _FEWEST or not _count(design, max(0, rows - design.window)):
         return False
     return 0 < 2 * records.size <= loader.active.models.bank_lanes(_MOST, design.width)
+
+
+def are_independent(records: HostRecords, feed: Feed) -> bool:
+    """With a half-life, only if no row can be out of order, since that depends on all the rows before it."""
+    if not records.design.halflife:
+        return True
+    steps, high, low = (records.field(name)[:, 0] for name in ("steps", "time", "time_low"))
+    for start, place in zip(np.where(steps > 0, high + 1j * low, np.nan), np.ndindex(feed.shape), strict=True):
+        times = np.append(start, feed.of_item(place).forgetting)  # type: ignore[arg-type]
+        times = times[np.isfinite(times)]
+        if (times[1:] < times[:-1]).any():  # by the real parts first
+            return False
+    return True
 
 
 def _waves(design: Design, first: int, rows: int) -> Iterator[tuple[int, int, int]]:

@@ -22,7 +22,7 @@ class HostSummaries(HostRecords):
 
     def add_block(self, feed: Feed) -> Array:
         status, rows = np.zeros(feed.shape, INT8), feed.x.shape[-2]
-        if not self.design.window and stretches.are_worthwhile(self, rows):
+        if not self.design.window and stretches.are_worthwhile(self, rows) and stretches.are_independent(self, feed):
             blocks.add_by_item(self, feed, status, stretches.add_series)
         elif blocks.reflections_are_worthwhile(self, rows):
             blocks.add_by_item(self, feed, status, blocks.reflect)
@@ -32,7 +32,7 @@ class HostSummaries(HostRecords):
 
     def scan(self, feed: Feed, path: dict[str, Array], min_samples: int, status: Array) -> None:
         rows = 1 if feed.items is not None else feed.x.shape[-2]
-        if stretches.are_worthwhile(self, rows):
+        if stretches.are_worthwhile(self, rows) and stretches.are_independent(self, feed):
             stretches.scan(self, feed, path, min_samples, status)
         else:
             self.advance(feed, 0, rows, status, path, min_samples)

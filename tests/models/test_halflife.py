@@ -107,6 +107,27 @@ def test_a_bad_time_rejects_its_block(cpu_backend, items, rows, dim):
     assert_array_equal([model.time[:3], model.n_samples[:3]], [[0, 0, rows], [1, 1, rows + 1]])
 
 
+@kinds
+@pytest.mark.parametrize("late", [None, 0, 1000])
+def test_a_long_series_is_scanned_as_its_pieces_are(cpu_backend, kind, late):
+    X, y, weight, times, used = (part[0] for part in stream(1, 2400, 2))
+    used[300:700], weight[1200:1700], X[50], times[60] = False, 0, np.nan, np.nan
+    if late is not None:
+        times[late], used[late] = -100, True
+    whole, pieces, name = make(kind, 2, ()), make(kind, 2, ()), "mean" if kind == "gaussian" else "coef"
+
+    def scan(model, rows):
+        given = {"weight": weight[rows], "times": times[rows], "mask": used[rows], "min_samples": 5}
+        path, status = model.scan(*data(model, X[rows], y[rows]), record=[name, "count"], return_status=True, **given)
+        return np.column_stack([path[name], path["count"], status])
+
+    for model in whole, pieces:
+        model.update(*data(model, X[0], y[0]), times=-50)
+    expected = np.concatenate([scan(pieces, slice(first, first + 200)) for first in range(0, 2400, 200)])
+    assert_allclose(scan(whole, slice(None)), expected, rtol=1e-10, atol=1e-12)
+    assert np.count_nonzero(expected[:, -1] == Status.OUT_OF_ORDER) == (late is not None) and whole.time == pieces.time
+
+
 def test_a_bad_time_fails_only_its_row(cpu_backend):
     model, rows = StreamingCovariance(1, halflife=1), [[1], [9], [9], [np.nan], [1], [1]]
     path, status = model.scan(rows, times=[5, 4, np.nan, 99, 5, 6], record="count", return_status=True)

@@ -82,6 +82,7 @@ cdef void merge_in_time(const Design* d, real* record, real* other, unsigned lan
     cdef Joint joints[LANES]
     cdef real* own
     cdef int r
+    lanes &= ~zero_lanes(field(d, other, STEPS))
     for r in range(step):
         if lanes >> r & 1:
             joints[r] = line_up(d, record + r, other + r, step)
@@ -98,3 +99,10 @@ cdef void merge_in_time(const Design* d, real* record, real* other, unsigned lan
         for j in range(d.dim):
             w.vector[j] = as_num(splat(d.ridge_roots[j]) * field(d, record, FADE))
         fold_diagonal(&w.stage, own, w.vector, d.dim, w.spare_triangle, lanes)
+
+
+cdef inline void merge_items(const Design* d, real* record, real* other, unsigned lanes, Workspace* w) noexcept nogil:
+    if d.clock:
+        merge_in_time(d, record, other, lanes, w)
+    else:
+        merge_records(d, record, other, lanes, w)

@@ -290,10 +290,7 @@ cdef void merge_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         start = open_cohort(job, &c, start, stop)
         fetch_records(d, w.total, job.other, &c.group)
         lanes = c.at.active & ~zero_lanes(field(d, w.total, STEPS))
-        if d.clock:
-            merge_in_time(d, c.record, w.total, lanes, &w)
-        else:
-            merge_records(d, c.record, w.total, lanes, &w)
+        merge_items(d, c.record, w.total, lanes, &w)
         mark(&job.status, &c.at, lanes & broken_lanes(c.record, d.size, d.across), BAD_FACTOR)
         forget(job.store, &c, lanes)
 
@@ -312,7 +309,7 @@ cdef void chain_task(void* context, Py_ssize_t start, Py_ssize_t stop, char* scr
         consecutive_group(&each, item, item + 1)
         fetch_records(d, w.total, job.store, &each)
         return_records(d, w.record, job.store, &each)
-        merge_records(d, w.record, w.total, 1 if d.across else ALL_LANES, &w)
+        merge_items(d, w.record, w.total, 1 if d.across else ALL_LANES, &w)
         job.store.known[item] = 0
     return_records(d, w.record, job.other, &first)
     job.other.known[0] = 0
