@@ -1,5 +1,7 @@
 """The kernel behind `rolling_ols`, against statsmodels' WLS on each row's own window."""
 
+import signal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -122,11 +124,12 @@ def test_bits_depend_on_no_other_group_nor_on_threads(settings):
             assert_array_equal(together[name][own], alone[name], err_msg=name)
 
 
+@pytest.mark.parametrize("tick", [1e6, 1.7e308])
 @pytest.mark.parametrize("window", [10, 1100])
-def test_a_bad_tick_leaves_no_trace(window):
+def test_a_bad_tick_leaves_no_trace(window, tick):
     x, y, _ = sample(3000)
     clean = rolled(x, y, window=window)
-    x[15], y[15] = 1e150, -1e150
+    x[14:16], y[14:16] = tick, -tick
     for name, values in rolled(x, y, window=window).items():
         assert_array_equal(values[16 + window :], clean[name][16 + window :], err_msg=name)
 
@@ -181,3 +184,17 @@ def test_as_many_samples_as_coefficients_leave_no_freedom():
 
 def test_no_rows():
     assert rolled(np.empty((0, 2)), np.empty(0), window=3)["coef"].shape == (0, 3)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+def test_signals_are_heard_all_through_one_long_window():
+    (x, y, _), heard = sample(20_000, 20, gaps=False), []
+    previous = signal.signal(signal.SIGALRM, lambda _, frame: heard.append((frame.f_code.co_name, frame.f_lineno)))
+    signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+    try:
+        with threadpool_limits(1):
+            rolled(x, y, window=15_000, record=["coef"])
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert max(heard.count(place) for place in heard if place[0] == "roll") >= 4

@@ -98,6 +98,7 @@ cdef enum:
     STAGED_GROUPS_BYTES = 40_000  # of those groups' records together, against L1
     TAIL_BYTES = 8 << 20  # of a window's summaries for each place in a block, against finding each again
     LONGEST_PIECE = 1024  # rows of a table in one lane: longer windows need a second pass, but share the lanes
+    TABLE_ROWS_AHEAD = 3  # of a group, that are prefetched
     LARGEST_SOLVED_AHEAD = 64  # dim up to which a step solves for the next query, against a long step
     VECTORS_AT_A_TIME = 512  # of one item's queries that a thread takes, against recalling its solution
     LONGEST_UNHEARD = 200_000_000  # nanoseconds between looks for Ctrl-C, if every item is rank deficient

@@ -96,6 +96,7 @@ cdef void find_suffixes(const RollJob* job, RollLanes* c, Workspace* w) noexcept
             fade = load(fades)
         copy_elements(suffix, shorter, d.size, ALL_LANES, True)
         learn_table_rows(job, c, suffix, fade * fade, splat(1), lanes, w)
+        prefetch_table_rows(job, c, -TABLE_ROWS_AHEAD, False)
         shorter, suffix = suffix, elements_from(suffix, d.size, True)
 
 
@@ -115,6 +116,7 @@ cdef unsigned step_forward(const RollJob* job, RollLanes* c, Py_ssize_t step, Wo
             fades[r] = fade_between(&job.clock, max(c.row[r] - 1, c.pieces[r].group_start), c.row[r])
         fade = load(fades)
     learn_table_rows(job, c, w.record, splat(1), fade, lanes, w)
+    prefetch_table_rows(job, c, TABLE_ROWS_AHEAD, job.pieces.first < job.pieces.stop)
     return lanes
 
 

@@ -9,7 +9,8 @@ cdef enum:
     TALLY_KINDS
 
 cdef enum:
-    FIT_COEF, FIT_STDERR, FIT_T, FIT_R2, FIT_SIGMA, FIT_RESIDUAL, FIT_FORECAST, FIT_N_SAMPLES
+    FIT_COEF, FIT_STDERR, FIT_T  # for each coefficient
+    FIT_R2, FIT_SIGMA, FIT_RESIDUAL, FIT_FORECAST, FIT_N_SAMPLES
     FIT_KINDS
 
 cdef tuple FIT_NAMES = ("coef", "stderr", "t", "r2", "sigma", "residual", "forecast", "n_samples")
@@ -87,6 +88,25 @@ cdef vec gather_table_rows(const RollJob* job, const Py_ssize_t* rows, num* x) n
     for j in range(width):
         x[j] = as_num(gather_column(job.columns + j, places))
     return gather_column(job.columns + width, places)
+
+
+cdef inline void prefetch_table_rows(const RollJob* job, const RollLanes* c, Py_ssize_t ahead,
+                                     bint outputs) noexcept nogil:
+    # A group's rows may lie anywhere in the table, so the processor cannot guess the next.
+    cdef Py_ssize_t places[LANES]
+    cdef const TableColumn* column
+    cdef Py_ssize_t j
+    cdef int r, output
+    for r in range(LANES):
+        places[r] = job.order[max(0, min(c.row[r] + ahead, job.sorted_rows - 1))]
+    for j in range(job.design.width + 1):
+        column = job.columns + j
+        for r in range(LANES if column.data != NULL else 0):
+            prefetch_far(column.data + places[r] * column.stride)
+    for output in range(FIT_KINDS if outputs else 0):
+        for j in range(0 if job.outputs[output] == NULL else job.design.dim if output <= FIT_T else 1):
+            for r in range(LANES):
+                prefetch_far(job.outputs[output] + j * job.rows + places[r])
 
 
 cdef inline void scatter_to_table(const RollJob* job, int output, Py_ssize_t j, const Py_ssize_t* rows,
