@@ -188,12 +188,12 @@ def test_no_rows():
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 def test_signals_are_heard_all_through_one_long_window():
-    (x, y, _), heard = sample(20_000, 20, gaps=False), []
+    (x, y, _), heard = sample(100_000, 20, gaps=False), []
     previous = signal.signal(signal.SIGALRM, lambda _, frame: heard.append((frame.f_code.co_name, frame.f_lineno)))
     signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
     try:
         with threadpool_limits(1):
-            rolled(x, y, window=15_000, record=["coef"])
+            rolled(x, y, window=75_000, record=["coef"])
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
