@@ -4,6 +4,7 @@ py.install_sources(
   '_devices.py',
   '_names.py',
   'dask.py',
+  'frames.py',
   'jax.py',
   'py.typed',
   'rules.py',
@@ -12,7 +13,7 @@ py.install_sources(
   subdir: 'cholup',
 )
 
-folders = ['_checks', '_core', '_cuda', '_dask', '_factors', '_gradients', '_kalman', '_models', '_rules', '_saving', 'nengo']
+folders = ['_checks', '_core', '_cuda', '_dask', '_factors', '_frames', '_gradients', '_kalman', '_models', '_rules', '_saving', 'nengo']
 foreach folder : folders
   install_subdir(folder, install_dir: py.get_install_dir() / 'cholup', exclude_directories: '__pycache__')
 endforeach

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Task = Literal["batch", "single", "cholesky", "solve_mat", "rules", "scan", "kalman"]
-TASKS: tuple[Task, ...] = ("batch", "single", "cholesky", "solve_mat", "rules", "scan", "kalman")
+Task = Literal["batch", "single", "cholesky", "solve_mat", "rules", "scan", "table", "kalman"]
+TASKS: tuple[Task, ...] = ("batch", "single", "cholesky", "solve_mat", "rules", "scan", "table", "kalman")
 RULES = ("bcm", "oja", "voja", "pes")
 
 SWEEP_BATCH = 1000  # while dim varies
@@ -17,6 +17,7 @@ class Case:
 
     For `solve_mat` the vectors are right-hand sides.
     A scan takes `batch` series of `rows` rows and keeps each row's `record`. It has a `window`, or else forgets.
+    A table holds such series as shuffled rows with a key and a date.
     Kalman filters have `dim` states and see `observed` values in each row. `gaps` blanks a tenth of the rows.
     """
 
@@ -43,7 +44,7 @@ class Case:
         if self.task == "kalman":
             sizes = f"{self.batch}×{self.rows}, n={self.dim} m={self.observed}"
             return f"{self.record} {sizes}, {'gaps' if self.gaps else 'no gaps'}"
-        if self.task == "scan":
+        if self.task in ("scan", "table"):
             memory = f"window {self.window}" if self.window else "forgetting"
             return f"{self.record} {self.batch}×{self.rows}×{self.dim}, {memory}"
         if self.task == "rules":
@@ -63,6 +64,9 @@ def cases(task: Task, quick: bool) -> list[Case]:
             for gaps in (True, False)
             for batch, rows, n, m in ([(3, 30, 3, 2)] if quick else models)
         ]
+    if task == "table":
+        panels = [(3, 300, 3)] if quick else [(200, 1000, 4), (64, 2000, 16), (1, 200_000, 4)]
+        return [Case(task, batch, dim, rows, record="coef", window=250) for batch, rows, dim in panels]
     if task == "scan":
         fits = [(1, 300, 3), (3, 300, 3)] if quick else [(128, 2000, 5), (64, 2000, 16), (1, 2000, 5), (1, 2000, 16)]
         kinds = {"coef": fits if quick else [*fits, (1, 200_000, 5)], "covariance": [(1, 300 if quick else 20_000, 8)]}

@@ -67,6 +67,11 @@ CONTENDERS: dict[Task, list[Contender]] = {
         Contender("statsmodels", "with_statsmodels.scan"),
         Contender("pandas", "with_pandas.scan"),
     ],
+    "table": [
+        Contender("cholup", "with_cholup.table", "cholup"),
+        Contender("polars-ols", "with_polars.table"),
+        Contender("statsmodels", "with_statsmodels.table"),
+    ],
     "kalman": [
         Contender("cholup", "with_cholup.kalman", "cholup"),
         Contender("simdkalman", "with_simdkalman.kalman"),

@@ -99,6 +99,18 @@ class Streams:
     def expected(self, items: Array) -> Array:
         return np.array([[self._after(item, row + 1) for row in self.checked_rows] for item in items])
 
+    @property
+    def regressors(self) -> list[str]:
+        return [f"x{i}" for i in range(self.case.dim)]
+
+    def long_form(self) -> tuple[dict[str, Array], Callable[[Any], Array]]:
+        """The columns of a shuffled table, and a function that turns its coefficients back into series."""
+        case = self.case
+        rows = np.random.default_rng(0).permutation(case.batch * case.rows)
+        columns = {"item": rows // case.rows, "date": np.datetime64("2000-01-01") + rows % case.rows}
+        columns |= {name: self.X[..., i].ravel()[rows] for i, name in enumerate(self.regressors)}
+        return columns | {"y": self.y.ravel()[rows]}, lambda coef: coef.to_numpy()[rows.argsort()].reshape(self.X.shape)
+
     def _after(self, item: int, taken: int) -> Array:
         case = self.case
         X, y = self.X[item, :taken][-case.window :], self.y[item, :taken][-case.window :]

@@ -13,6 +13,7 @@ TITLES: dict[Task, str] = {
     "solve_mat": "Solving for k right-hand sides with each factor, in float64",
     "rules": "Learning rules on batch × n_post × n_pre weights, in float32",
     "scan": "A result for every row of batch × rows × d series, in float64",
+    "table": "Rolling regressions on a shuffled table of batch × rows × d series, from table to table",
     "kalman": "Kalman filters' means for batch × rows series, with n states and m observed values, in float64",
 }
 LEGEND = (

@@ -60,6 +60,16 @@ def scan(problem: Streams) -> Trial:
     return keeping(lambda: fit(ridge_fades=not window).scan(problem.X, problem.y, record="coef")["coef"])
 
 
+def table(problem: Streams) -> Trial:
+    import polars as pl
+
+    from cholup.frames import rolling_ols
+
+    columns, as_series = problem.long_form()
+    fit = partial(rolling_ols, pl.DataFrame(columns), "y", problem.regressors, by="item", time="date", intercept=False)
+    return keeping(partial(fit, window=problem.case.window), as_series)
+
+
 def kalman(problem: StateSpace) -> Trial:
     """Making the filters is part of the time."""
     start = partial(cholup.KalmanFilter, *problem.matrices, problem.case.batch, mean=0.0, covariance=1.0)

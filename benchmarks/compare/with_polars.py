@@ -21,3 +21,12 @@ def scan(problem: Streams) -> Trial:
         query = fit.rls(*features, half_life=half_life, initial_state_covariance=1 / RIDGE, mode="coefficients")
     query = (query.over("item") if case.batch > 1 else query).alias("coef")
     return keeping(lambda: table.select(query), lambda path: path.unnest("coef").to_numpy().reshape(problem.X.shape))
+
+
+def table(problem: Streams) -> Trial:
+    case, (columns, as_series) = problem.case, problem.long_form()
+    frame, fit = pl.DataFrame(columns), pl.col("y").least_squares  # type: ignore[attr-defined]
+    features = map(pl.col, problem.regressors)
+    query = fit.rolling_ols(*features, window_size=case.window, min_periods=case.dim, mode="coefficients")
+    query = query.over("item", order_by="date").alias("coef")
+    return keeping(lambda: frame.select(query), lambda path: as_series(path.unnest("coef")))

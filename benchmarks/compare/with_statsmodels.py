@@ -1,6 +1,7 @@
 """statsmodels, a series at a time and with nothing but the coefficients or the states."""
 
 import numpy as np
+import pandas as pd
 from statsmodels.regression.rolling import RollingOLS
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, KalmanSmoother
 
@@ -13,6 +14,18 @@ def scan(problem: Streams) -> Trial:
         raise NotImplementedError("it takes part in rolling regressions only")
     series = list(zip(problem.y, problem.X, strict=True))
     return keeping(lambda: [RollingOLS(y, X, window=case.window).fit(params_only=True).params for y, X in series])
+
+
+def table(problem: Streams) -> Trial:
+    columns, as_series = problem.long_form()
+    frame, window = pd.DataFrame(columns), problem.case.window
+
+    def fit() -> pd.DataFrame:
+        groups = (group for _, group in frame.sort_values("date").groupby("item"))
+        models = (RollingOLS(group["y"], group[problem.regressors], window=window) for group in groups)
+        return pd.concat(model.fit(params_only=True).params for model in models).reindex(frame.index)
+
+    return keeping(fit, as_series)
 
 
 def kalman(problem: StateSpace) -> Trial:

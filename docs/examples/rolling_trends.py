@@ -7,41 +7,37 @@ some have gaps, and some are empty.
 import tempfile
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from statsmodels.datasets import fertility
 
-import cholup
+from cholup.frames import rolling_ols
 
-Floats = NDArray[np.float64]
-
-YEARS = np.arange(1960, 2012)
+YEARS = range(1960, 2012)
 WINDOW, FEWEST = 10, 3  # years in a window, and the fewest figures that give a trend
 SHOWN = ("China", "Iran, Islamic Rep.", "Serbia", "Greenland")
 
 
-def load_rates() -> tuple[list[str], Floats]:
-    """Return the countries, and their births per woman as (years, countries), with NaN for the gaps."""
-    table = fertility.load_pandas().data
-    return list(table["Country Name"]), table[YEARS.astype(str)].to_numpy().T
+def load_rates() -> pd.DataFrame:
+    """Return a row for each country and year, with its births per woman or NaN."""
+    wide = fertility.load_pandas().data.rename(columns={"Country Name": "country"})
+    return wide.melt("country", [str(year) for year in YEARS], "year", "rate").astype({"year": int})
 
 
-def rolling_trends(rates: Floats) -> tuple[Floats, Floats]:
-    """Return the slope in the window that ends at each year, and its standard error, both shaped like `rates`."""
-    model = cholup.RecursiveLeastSquares(2, rates.shape[1], window=WINDOW)
-    X = np.column_stack([np.ones(len(YEARS)), YEARS])[None]  # the same for every country
-    seen = np.isfinite(rates.T)  # a masked year still moves the window on
-    path = model.scan(X, rates.T, mask=seen, min_samples=FEWEST, record=["coef", "stderr"])
-    return path["coef"][..., 1].T, path["stderr"][..., 1].T
+def rolling_trends(rates: pd.DataFrame) -> pd.DataFrame:
+    """Add the slope in the window that ends at each row, and its standard error."""
+    fits = rolling_ols(
+        rates, "rate", "year", by="country", time="year", window=WINDOW, min_samples=FEWEST, record=["coef", "stderr"]
+    )
+    return rates.assign(slope=fits["coef_year"], error=fits["stderr_year"])
 
 
-def plot(names: list[str], rates: Floats, slopes: Floats, errors: Floats, path: Path) -> None:
+def plot(trends: pd.DataFrame, path: Path) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
-    right.plot(YEARS, slopes, color="0.85", linewidth=0.5, zorder=0)
+    right.plot(YEARS, trends.pivot(index="year", columns="country", values="slope"), color="0.85", lw=0.5, zorder=0)
     for name in SHOWN:
-        rate, slope, error = (values[:, names.index(name)] for values in (rates, slopes, errors))
+        rate, slope, error = trends.loc[trends["country"] == name, ["rate", "slope", "error"]].to_numpy().T
         left.plot(YEARS, rate, marker=".", label=name)
         right.plot(YEARS, slope)
         right.fill_between(YEARS, slope - 2 * error, slope + 2 * error, alpha=0.3)
@@ -52,13 +48,13 @@ def plot(names: list[str], rates: Floats, slopes: Floats, errors: Floats, path: 
 
 
 def main() -> None:
-    names, rates = load_rates()
-    slopes, errors = rolling_trends(rates)
-    print(f"{len(names)} series, {np.isnan(rates).sum()} figures missing, {np.isfinite(slopes).sum()} trends fitted")
-    step, country = np.unravel_index(np.nanargmin(slopes), slopes.shape)
-    print(f"steepest fall: {names[country]}, {slopes[step, country]:.2f} a year in the window up to {YEARS[step]}")
+    trends = rolling_trends(load_rates())
+    series, missing = trends["country"].nunique(), trends["rate"].isna().sum()
+    print(f"{series} series, {missing} figures missing, {trends['slope'].count()} trends fitted")
+    country, year, slope = trends.loc[trends["slope"].idxmin(), ["country", "year", "slope"]]
+    print(f"steepest fall: {country}, {slope:.2f} a year in the window up to {year}")
     path = Path(tempfile.mkdtemp(prefix="cholup-")) / "rolling_trends.png"
-    plot(names, rates, slopes, errors, path)
+    plot(trends, path)
     print(f"plot saved as {path}")
 
 

@@ -8,48 +8,21 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.linalg
-from distributed import Client, Event, LocalCluster
+from distributed import Event
 from numpy.testing import assert_allclose
 from support.checks import assert_factor, assert_same_bits, assert_status
+from support.cluster import PATIENCE, local_cluster
 
 from cholup import FactorError, RecursiveLeastSquares, StreamingCovariance
 from cholup.dask import fit, update_many
 
 WORKERS, MEMORY_LIMIT = 2, 300 * 2**20
-PATIENCE = 120  # seconds; only a broken run waits this long
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    settings = {
-        "temporary-directory": str(tmp_path_factory.mktemp("dask")),
-        "distributed.comm.timeouts.connect": PATIENCE,
-        "distributed.worker.profile.enabled": False,
-        # Nothing may spill, and a worker that passes its limit is killed and fails the run.
-        "distributed.worker.memory.target": False,
-        "distributed.worker.memory.spill": False,
-        "distributed.worker.memory.pause": False,
-        "distributed.scheduler.allowed-failures": 1,
-    }
-    with dask.config.set(settings), pytest.MonkeyPatch.context() as patch:
-        # A nanny sets these in its own process, which is this one, for the workers to inherit.
-        for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
-            patch.setenv(name, str(value))
-        patch.setenv("PYTHONHASHSEED", "1")
-        with (
-            LocalCluster(
-                n_workers=WORKERS,
-                threads_per_worker=1,
-                processes=True,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=MEMORY_LIMIT,
-            ) as cluster,
-            Client(cluster, set_as_default=False, timeout=PATIENCE) as client,
-        ):
-            client.wait_for_workers(WORKERS, timeout=PATIENCE)
-            yield client
+    with local_cluster(tmp_path_factory.mktemp("dask"), WORKERS, MEMORY_LIMIT) as client:
+        yield client
 
 
 def computed(client, *collections):

@@ -96,17 +96,18 @@ def test_digit_bandits_learn_to_name_most_digits(policy, rng):
 
 def test_rolling_trends_match_a_fit_of_each_window():
     example = load("rolling_trends")
-    _, rates = example.load_rates()
-    slopes, errors = example.rolling_trends(rates)
+    wide = example.rolling_trends(example.load_rates()).pivot(index="year", columns="country")
+    rates, slopes, errors = (wide[name].to_numpy() for name in ("rate", "slope", "error"))
+    years = wide.index.to_numpy()
     with_gaps = np.flatnonzero(np.isnan(rates).any(axis=0))
     assert len(with_gaps) > 20
 
     for country in [*with_gaps, *range(0, rates.shape[1], 20)]:
         expected = np.full((2, len(rates)), np.nan)
-        for step, year in enumerate(example.YEARS):
-            kept = np.isfinite(rates[:, country]) & (year >= example.YEARS) & (year - example.WINDOW < example.YEARS)
+        for step, year in enumerate(years):
+            kept = np.isfinite(rates[:, country]) & (year >= years) & (year - example.WINDOW < years)
             if kept.sum() >= example.FEWEST:
-                design = np.vander(example.YEARS[kept] - year, 2)
+                design = np.vander(years[kept] - year, 2)
                 fit = OLS(rates[kept, country], design).fit()
                 expected[:, step] = fit.params[0], fit.bse[0]
         assert_allclose([slopes[:, country], errors[:, country]], expected, rtol=0, atol=1e-10)

@@ -30,7 +30,7 @@ def test_public_names():
         "update_scan",
         "whiten",
     }
-    optional = {"dask", "jax", "nengo", "sklearn", "torch"}  # attributes once they have been imported
+    optional = {"dask", "frames", "jax", "nengo", "sklearn", "torch"}  # attributes once they have been imported
     assert {name for name in vars(cholup) if not name.startswith("_")} - optional == names
     assert set(cholup.__all__) == names | {"__version__"}
 
