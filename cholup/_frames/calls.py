@@ -96,11 +96,16 @@ def rolling_ols(
     if nw.dependencies.is_dask_dataframe(table):
         return cast(Table, fit_partitions(table, request))
     given: Any = table
+    if nw.dependencies.is_pandas_dataframe(given) and not given.columns.is_unique:
+        given = given.loc[
+            :, given.columns.isin(request.columns) | ~given.columns.duplicated()
+        ]  # unused ones may repeat
     frame = nw.from_native(given, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         fix = ": collect it first" if isinstance(frame, nw.LazyFrame) else ""
         raise TypeError(
-            f"table must be a DataFrame of pandas, polars or Dask, or a pyarrow.Table, but is a {type(table).__name__}{fix}"
+            f"table must be a DataFrame of pandas, polars or Dask, or a pyarrow.Table, "
+            f"but is a {type(table).__name__}{fix}"
         )
     result = fit_table(frame, request)
     return cast(Table, nw.from_native(result) if frame is given else result)

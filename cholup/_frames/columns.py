@@ -79,28 +79,33 @@ class Column:
         self._decode(categories=True)
         if self.in_pandas:
             self._parse_objects()
+            if self.zoned:
+                return _ticks(self.series.to_native().dt.tz_convert(None))
         kind = self.series.dtype
         if kind.is_numeric():
             return self._numeric_ranks()
         if kind in (nw.Date, nw.Datetime, nw.Duration):
-            return _ticks(
-                self.series.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if self.zoned else self.series
-            )
+            return _ticks(self.series.to_native())
         if self.series.null_count() == len(self.series) and kind != nw.String:
             return Ranks(np.zeros(len(self.series), np.int64), np.ones(len(self.series), bool), 1)
         held = "text" if kind in (nw.String, nw.Categorical, nw.Enum) else str(kind)
         parse = "pandas.to_datetime" if self.in_pandas else "a cast" if self.in_arrow else ".str.to_datetime()"
+        parse = parse if held == "text" else "a cast"
         raise TypeError(
             f"{self.label} must hold dates, datetimes or numbers, but holds {held}: convert it with {parse}"
         )
 
     @property
     def zoned(self) -> bool:
+        if self.in_pandas:  # narwhals does not recognise dateutil's zones
+            return hasattr(self.series.to_native().dtype, "tz")
         return getattr(self.series.dtype, "time_zone", None) is not None
 
     def wall_clock(self) -> Array:
         """What the local clock showed at zoned `times`, in the same unit."""
-        return _ticks(self.series.dt.replace_time_zone(None)).values
+        if self.in_pandas:
+            return _ticks(self.series.to_native().dt.tz_localize(None)).values
+        return _ticks(self.series.dt.replace_time_zone(None).to_native()).values
 
     def _decode(self, categories: bool) -> None:
         """Arrow's dictionaries may repeat a value, or differ between chunks, so their codes are no keys."""
@@ -112,7 +117,10 @@ class Column:
             self._hold(native if isinstance(native, pyarrow.ChunkedArray) else pyarrow.chunked_array([native]))
             native = self.series.to_native()
         if self.in_arrow and self.library.types.is_dictionary(native.type):
-            self._hold(native.cast(native.type.value_type))
+            kind = native.type.value_type
+            kind = self.library.large_string() if str(kind) == "string_view" else kind  # Arrow cannot take from views
+            chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in native.chunks]
+            self._hold(self.library.chunked_array(chunks, kind))
         elif self.in_arrow and self.library.types.is_date64(native.type):
             self._hold(native.cast(self.library.timestamp("ms")))
         elif self.in_pandas and categories and native.dtype == "category":
@@ -154,6 +162,6 @@ class Column:
         return Ranks(values.astype(np.int64, copy=False), missing)
 
 
-def _ticks(series: Any) -> Ranks:
-    times = np.asarray(series.to_native())
+def _ticks(native: Any) -> Ranks:
+    times = np.asarray(native)
     return Ranks(times.view(np.int64), np.isnat(times), NANOSECONDS[np.datetime_data(times.dtype)[0]])

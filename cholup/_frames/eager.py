@@ -107,5 +107,6 @@ def _check_reachable(times: Array, bounds: Array, window: int, fewest: int) -> N
     spans = (times[back:] - times[:-back]).view(np.uint64)
     if not ((spans < window) & (group[back:] == group[:-back])).any():
         raise ValueError(
-            f"min_samples is {fewest}, which no window of this table can reach: lower min_samples, or lengthen the window"
+            f"min_samples is {fewest}, which no window of this table can reach: "
+            "lower min_samples, or lengthen the window"
         )

@@ -14,11 +14,10 @@ def fit_partitions(table: Any, request: Request) -> Any:
             "a Dask DataFrame needs by and time, since its rows are moved between partitions: "
             "name both, or pass table.compute()"
         )
-    used = [request.y, *request.x, *request.by, request.time, request.weight]
     if table.index.name in [*request.by, request.time] and table.index.name not in table.columns:
         table = table.reset_index()
     meta = _fit_partition(table._meta, request)  # whatever the dtypes show is refused now
-    table = table[[name for name in table.columns if name in used]]
+    table = table[[name for name in table.columns if name in request.columns]]
     return table.shuffle(on=list(request.by)).map_partitions(_fit_partition, request, meta=meta)
 
 

@@ -53,6 +53,10 @@ class Request:
         return "window" if self.window else "halflife" if self.halflife else None
 
     @property
+    def columns(self) -> list[Hashable]:
+        return [name for name in (self.y, *self.x, *self.by, self.time, self.weight) if name is not None]
+
+    @property
     def terms(self) -> list[str]:
         return ["intercept"] * self.intercept + [str(name) for name in self.x]
 

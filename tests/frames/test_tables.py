@@ -110,6 +110,17 @@ def test_pandas_indexes_and_labels(clean):
     assert_array_equal(numbered[["coef_intercept", "coef_3"]], expected[:, :2])
 
 
+def test_rarer_forms_of_one_library(clean):
+    expected, text = fit(clean), pl.col("id").cast(pl.String).cast(pl.Categorical)
+    assert_array_equal(fit(pl.from_pandas(clean).with_columns(text)), expected)
+    views = pl.from_pandas(clean).with_columns(text).to_arrow(compat_level=pl.CompatLevel.newest())
+    assert_array_equal(fit(views), expected)
+    assert_array_equal(fit(clean.assign(date=clean["date"].dt.tz_localize(f"dateutil/{NEW_YORK}"))), expected)
+    assert_array_equal(fit(clean.assign(a=1, b=2).rename(columns={"b": "a"})), expected)
+    with pytest.raises(ValueError, match="'x' 2 times"):
+        fit(clean.assign(a=1).rename(columns={"a": "x"}))
+
+
 def test_ways_to_write_a_window(clean, held):
     for window in "4d 1ns", "120h", "4.5 days", datetime.timedelta(5), np.timedelta64(5, "D"), pd.Timedelta("4D1ns"):
         assert_array_equal(fit(held(clean.assign(date=clean["date"].dt.date)), window=window), fit(clean))
@@ -169,7 +180,7 @@ def test_bad_arguments(settings, error, message, clean):
 def test_what_is_no_table_in_memory(clean):
     with pytest.raises(TypeError, match="collect"):
         fit(pl.from_pandas(clean).lazy())
-    with pytest.raises(TypeError, match="DataFrame.*ndarray"):
+    with pytest.raises(TypeError, match=r"DataFrame.*ndarray"):
         fit(clean.to_numpy())
 
 
