@@ -23,7 +23,7 @@ def _shape_error(x: Array, batch: Shape, dim: int) -> ValueError:
     return ValueError(f"{message} (batch axes of size 1 broadcast)")
 
 
-def _check_index(value: Any, batch: Shape) -> Array:
+def check_index(value: Any, batch: Shape) -> Array:
     if isinstance(value, slice):
         raise TypeError(f"index must hold integers, but is {value}: pass np.arange(n)[index] for a batch of n")
     index = as_array("index", value)
@@ -58,7 +58,7 @@ def check_range(index: Array, size: int, mask: Array | None = None) -> int:
 
 def check_items(value: Any, batch: Shape, xp: Any) -> Array:
     """The items that an index names, counted from the start. On a GPU this waits for the device."""
-    index = _check_index(value, batch)
+    index = check_index(value, batch)
     negative = check_range(index, batch[0]) < 0
     items: Array = xp.asarray(index).astype(np.intp, order="C")
     if negative:
@@ -99,7 +99,7 @@ def check_samples_shape(x: Array, batch: Shape, dim: int, index: Any, name: str 
         if x.shape != (*batch, dim) and not (x.shape[-1:] == (dim,) and fits(x.shape[:-1], batch)):
             raise _shape_error(x, batch, dim)
         return batch, None
-    index = _check_index(index, batch)
+    index = check_index(index, batch)
     if x.shape != (*index.shape, dim):
         raise ValueError(
             f"{name} has shape {x.shape}, but must have shape {(*index.shape, dim)}, one vector for each index"

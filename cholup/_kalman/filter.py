@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._checks.arguments import check_batch, check_flag, check_mask
 from .._checks.labels import check_row_order
 from .._checks.names import check_names
-from .._checks.samples import _check_index, check_items, check_range
+from .._checks.samples import check_index, check_items, check_range
 from .._core.arrays import Array, Shape, cast, gram
 from .._core.jobs import rounds
 from .._core.returns import Returns, returns_array, returns_nothing, returns_records
@@ -243,7 +243,7 @@ class KalmanFilter(FilterItems):
             name, table = ("y", y) if mode == "update" else ("offset", given["offset"])
             check_row_order(name, table, {"mask": mask, "index": index})
             if index is not None:
-                index = _check_index(on_host("index", index), shape)
+                index = check_index(on_host("index", index), shape)
                 shape = index.shape
             mask = check_mask(on_host("mask", mask), shape)
             if index is not None:

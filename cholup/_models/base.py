@@ -20,6 +20,7 @@ from .._checks.arguments import (
     check_vectors,
 )
 from .._checks.labels import ColumnLabels, Labels, check_row_order, match_columns
+from .._checks.names import check_names
 from .._checks.samples import check_chosen, check_items
 from .._checks.times import Halflife, as_dates, check_halflife, in_units_of_time
 from .._core.arrays import FLOAT64, Array, Shape, real_dtype, to_host
@@ -274,15 +275,7 @@ class Model(Holder):
             return conclude(None, status, return_status)
 
     def _check_record(self, record: Any) -> tuple[str, ...]:
-        try:
-            names = (record,) if isinstance(record, str) else tuple(record)
-        except TypeError:
-            raise TypeError(f"record must be a name or a sequence of names, but is {record!r}") from None
-        for name in names:
-            if not isinstance(name, str) or name not in self._RECORDS:
-                valid = ", ".join(map(repr, self._RECORDS))
-                raise ValueError(f"record holds {name!r}, but a {type(self).__name__} can record only {valid}")
-        return names
+        return check_names("record", record, self._RECORDS, self)
 
     def _scan(self, X: Any, record: Any, min_samples: Any, return_status: Any, **arguments: Any) -> Any:
         return_status, names = check_flag("return_status", return_status), self._check_record(record)
