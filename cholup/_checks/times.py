@@ -18,8 +18,21 @@ from .conversion import as_array
 from .tables import LISTS, holds_arrays_of_a_library
 
 Halflife = float | np.timedelta64 | None
+SECOND, DAY = 10**9, 86_400 * 10**9
+NANOSECONDS = {"W": 7 * DAY, "D": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND}  # by NumPy's names
+NANOSECONDS |= {"ms": 10**6, "us": 10**3, "ns": 1}
 _FINER_THAN_MICROSECONDS = "ns", "ps", "fs", "as"
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
+
+
+def in_nanoseconds(span: Any) -> int | None:
+    """A timedelta of Python, pandas or NumPy as an integer, which cannot overflow. None if it has no fixed length."""
+    if hasattr(span, "to_timedelta64"):  # pandas' kind, which is finer than Python's
+        span = span.to_timedelta64()
+    if isinstance(span, datetime.timedelta):
+        return span // _MICROSECOND * 1000
+    unit, multiple = np.datetime_data(span.dtype)
+    return int(span.astype(np.int64)) * multiple * NANOSECONDS[unit] if unit in NANOSECONDS else None
 
 
 def check_halflife(value: Any) -> Halflife:
@@ -28,18 +41,17 @@ def check_halflife(value: Any) -> Halflife:
         return None
     if isinstance(value, str):
         raise TypeError(f"halflife is text, but must be a number or a timedelta: pass pandas.Timedelta({value!r})")
-    if not isinstance(value, datetime.timedelta | np.timedelta64):
-        halflife: Any = check_number("halflife", value, FLOAT64)
-    else:
-        given: Any = value.to_timedelta64() if hasattr(value, "to_timedelta64") else np.timedelta64(value)
-        if (unit := np.datetime_data(given.dtype)[0]) in ("Y", "M", "generic"):
-            raise ValueError(f"halflife is {value!r}, which has no fixed length: give it in days or a finer unit")
-        halflife = given.astype("m8[us]")
-        if unit in _FINER_THAN_MICROSECONDS and halflife != given:
-            halflife = given.astype("m8[ns]")
-    if not (halflife > 0 if isinstance(halflife, float) else halflife.astype(np.int64) > 0):
+    dated = isinstance(value, datetime.timedelta | np.timedelta64)
+    length = in_nanoseconds(value) if dated else check_number("halflife", value, FLOAT64)
+    if length is None:
+        raise ValueError(f"halflife is {value!r}, which has no fixed length: give it in a unit from weeks to ns")
+    if length <= 0:
         raise ValueError(f"halflife must be positive, but is {value!r}; None forgets nothing")
-    return halflife  # type: ignore[no-any-return]
+    if isinstance(length, float):
+        return length
+    if (ticks := length if length % 1000 else length // 1000) >= 2**63:
+        raise ValueError(f"halflife is {value!r}, which is too long: check its unit; None forgets nothing")
+    return np.timedelta64(ticks, "ns" if length % 1000 else "us")
 
 
 def in_units_of_time(halflife: Halflife) -> float:

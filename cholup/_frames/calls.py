@@ -50,11 +50,12 @@ def rolling_ols(
         A number counts the group's rows. A timedelta, or a string in W, D, h, min, s, ms, us or ns such as ``"365D"``,
         keeps the times in ``(t − window, t]``. With neither `window` nor `halflife`, the fit expands.
     halflife : float, timedelta or str, optional
-        The age, in rows or in time, at which a row's weight has halved.
+        The age at which a row's weight has halved. A number counts the group's rows, even if `time` holds numbers.
     weight : str, optional
         Weights that are inverse to the rows' variances, as in statsmodels' WLS.
     intercept : bool
-        Whether to fit a constant too.
+        Whether to fit a constant too. Without one, ``r2`` is uncentred as in statsmodels, but for windows in which
+        `x` spans a constant, if there is no `ridge`. Finding those takes a second pass.
     ridge : float
         The penalty on the squares of the coefficients, but for the intercept.
     min_samples : int, optional

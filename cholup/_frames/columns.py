@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._checks.conversion import as_floats
+from .._checks.times import NANOSECONDS
 from .._core.arrays import FLOAT64, Array
-from .request import NANOSECONDS
 
 
 class Ranks(NamedTuple):

@@ -1,15 +1,17 @@
 """Fits a table that is in memory."""
 
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._checks.times import DAY
 from .._core.arrays import Array
 from .._cpu.rolling import roll
 from .columns import Column
 from .ordering import arrange
-from .request import DAY, PER_COEFFICIENT, Request
+from .request import PER_COEFFICIENT, Request
 
 
 def fit_table(frame: Any, request: Request, whole: bool = True) -> Any:
@@ -43,7 +45,8 @@ def fit_table(frame: Any, request: Request, whole: bool = True) -> Any:
         elif times is not None and whole:
             _check_reachable(times, bounds, window, request.min_samples)
 
-    results = roll(
+    fit = partial(
+        roll,
         x,
         y,
         weight,
@@ -52,11 +55,14 @@ def fit_table(frame: Any, request: Request, whole: bool = True) -> Any:
         times,
         window=window if len(order) else None,
         halflife=halflife,
-        intercept=request.intercept,
         ridge=request.ridge,
         min_samples=min(request.min_samples, len(order) + 1),
-        record=request.record,
     )
+    results = fit(intercept=request.intercept, record=request.record)
+    if "r2" in results and not request.intercept and not request.ridge:
+        # As in statsmodels, r2 is about the mean wherever x spans a constant: just where an added intercept is open.
+        centred = fit(intercept=True, record=["coef", "r2"])
+        np.copyto(results["r2"], centred["r2"], where=np.isnan(centred["coef"][0]))
     columns: dict[str, Array] = {}
     for name in request.record:
         if name in PER_COEFFICIENT:

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._checks.arguments import check_flag, check_integer, check_number, check_size
+from .._checks.times import NANOSECONDS, in_nanoseconds
 from .._core.arrays import FLOAT64
 
 PER_COEFFICIENT = "coef", "stderr", "t"
 RECORDS = (*PER_COEFFICIENT, "r2", "sigma", "n_samples", "residual", "forecast")
 
-SECOND, DAY = 10**9, 86_400 * 10**9
-NANOSECONDS = {"W": 7 * DAY, "D": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND}  # by NumPy's names
-NANOSECONDS |= {"ms": 10**6, "us": 10**3, "ns": 1}
 _SPELLINGS = {  # no bare "m", which some read as minutes and some as months
     "W": "W w week weeks",
     "D": "D d day days",
@@ -102,14 +101,24 @@ def _several(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
+def _is_data(value: Any) -> bool:
+    """A table, a column or an expression. pandas' table yields its names, which would stand for other values."""
+    return hasattr(value, "columns") or hasattr(value, "alias") or nw.dependencies.is_into_series(value)
+
+
 def _check_name(argument: str, name: Any) -> None:
-    if not isinstance(name, Hashable) or getattr(name, "ndim", 0) > 0:
+    if not isinstance(name, Hashable) or getattr(name, "ndim", 0) > 0 or _is_data(name):
         raise TypeError(f"{argument} must be the name of one column, but is a {type(name).__name__}")
 
 
 def _names(argument: str, value: Any) -> tuple[Hashable, ...]:
     if isinstance(value, set | frozenset):
         raise TypeError(f"{argument} is a set, which has no order: pass a list of names")
+    if _is_data(value):
+        raise TypeError(
+            f"{argument} must be names of columns, but is a {type(value).__name__}: "
+            "put the values in the table, and pass a list of their names"
+        )
     names, seen = _several(value), set()
     for name in names:
         _check_name(f"each of {argument}", name)
@@ -140,14 +149,9 @@ def _check_memory(window: Any, halflife: Any, time: Hashable | None) -> tuple[in
 
 
 def _nanoseconds(argument: str, span: Any) -> int:
-    if hasattr(span, "to_timedelta64"):  # pandas' kind, which is finer than Python's
-        span = span.to_timedelta64()
-    if isinstance(span, datetime.timedelta):
-        return span // datetime.timedelta(microseconds=1) * 1000
-    if isinstance(span, np.timedelta64):
-        unit, multiple = np.datetime_data(span.dtype)
-        if unit in NANOSECONDS and not np.isnat(span):
-            return int(span.astype(np.int64)) * multiple * NANOSECONDS[unit]
+    if not isinstance(span, str):
+        if (length := in_nanoseconds(span)) is not None:
+            return length
     elif re.fullmatch(f"(?:{_TERM})+", span):
         terms = re.findall(_TERM, span)
         if all(word in _WRITTEN for _, word in terms):

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from statsmodels.api import WLS
 from statsmodels.datasets import grunfeld, macrodata
 
+from cholup import RecursiveLeastSquares
 from cholup.frames import rolling_ols
 
 ALL = ["coef", "stderr", "t", "r2", "sigma", "n_samples", "residual", "forecast"]
@@ -104,3 +105,22 @@ def test_ridge_spares_the_intercept(series):
 
 def test_no_regressor_gives_the_mean(series):
     assert_allclose(rolling_ols(series, "y", [], window=5)["coef_intercept"], series["y"].rolling(5, 1).mean())
+
+
+@pytest.mark.parametrize("x", [["x", "one"], ["odd", "x", "even"], ["x", "late"], ["x"]])
+def test_r2_is_centred_where_the_regressors_span_a_constant(x, rng):
+    row = np.arange(24)
+    table = pd.DataFrame({"y": rng.normal(5, 1, 24), "x": rng.normal(size=24), "w": rng.uniform(0.5, 2, 24)})
+    table = table.assign(one=1.0, odd=row % 2, even=1 - row % 2, late=np.minimum(row, 12))
+    r2 = rolling_ols(table, "y", x, window=6, weight="w", intercept=False, record="r2")["r2"]
+    windows = [table[stop - 6 : stop] for stop in range(6, 25)]
+    assert_allclose(r2[5:], [WLS(rows["y"], rows[x], rows["w"]).fit().rsquared for rows in windows], rtol=1e-9)
+
+
+@pytest.mark.parametrize("hour", [0, 16])
+def test_a_halflife_fades_as_in_a_model_but_for_local_dates(hour, rng):
+    times = pd.date_range(f"2024-02-25 {hour}:00", periods=20, tz="America/New_York")
+    table, halflife = pd.DataFrame({"t": times, "x": rng.normal(size=20), "y": rng.normal(size=20)}), pd.Timedelta("3D")
+    model = RecursiveLeastSquares(2, halflife=halflife)
+    model.update_many(np.c_[np.ones(20), table["x"]], table["y"], times=times if hour else times.tz_localize(None))
+    assert_allclose(rolling_ols(table, "y", "x", time="t", halflife=halflife).iloc[-1], model.coef, rtol=1e-11)

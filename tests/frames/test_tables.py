@@ -170,11 +170,20 @@ def test_bad_columns(change, error, message, clean, held):
         ({"x": ["x", "x"]}, ValueError, "twice"),
         ({"x": "intercept"}, ValueError, "rename"),
         ({"y": np.ones(60)}, TypeError, "name of one column"),
+        ({"y": pl.col("y")}, TypeError, "name of one column"),
+        ({"x": [pl.col("x")]}, TypeError, "name of one column"),
+        ({"x": pd.DataFrame({"x": np.ones(60)})}, TypeError, "x must be names.*DataFrame"),
+        ({"by": pd.Series(["a", "a"])}, TypeError, "by must be names.*Series"),
     ],
 )
 def test_bad_arguments(settings, error, message, clean):
     with pytest.raises(error, match=message):
         fit(clean, **settings)
+
+
+@pytest.mark.parametrize("names", [pd.Index(["x"]), np.array(["x"]), {"x": 0}.keys()])
+def test_names_in_any_sequence(names, clean):
+    assert_array_equal(fit(clean, x=names), fit(clean))
 
 
 def test_what_is_no_table_in_memory(clean):

@@ -199,6 +199,8 @@ def test_items_keep_their_clocks(halflife, tmp_path):
         ({"halflife": 0}, "positive"),
         ({"halflife": np.timedelta64("NaT", "s")}, "positive"),
         ({"halflife": np.timedelta64(1, "M")}, "no fixed length"),
+        ({"halflife": datetime.timedelta(days=300_000_000)}, "too long"),
+        ({"halflife": np.timedelta64(10**12, "D")}, "too long"),
         ({"halflife": "3D"}, "Timedelta"),
         ({"halflife": 1, "window": 3}, "exclude"),
         ({"halflife": 1, "forgetting": 0.9}, "exclude"),
