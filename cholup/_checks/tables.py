@@ -87,9 +87,11 @@ def _from_pandas(pandas: Any, name: str, value: Any) -> Any:
     if times := [kind for kind in kinds if kind.kind in "mM"]:
         raise TypeError(f"{name} must hold real numbers, but has a column of {times[0]}: encode it")
     if all(pandas.api.types.is_numeric_dtype(kind) or kind.kind == "b" for kind in kinds):
-        if any(kind.kind == "c" or kind == np.longdouble for kind in kinds):
+        sizes = [getattr(kind, "subtype", kind).itemsize for kind in kinds if kind.kind == "f"]
+        # By size, since on some platforms long double is float64.
+        if any(kind.kind == "c" for kind in kinds) or any(size > FLOAT64.itemsize for size in sizes):
             return value.to_numpy()
-        single = all(kind.kind == "f" and getattr(kind, "subtype", kind).itemsize <= 4 for kind in kinds)
+        single = len(sizes) == len(kinds) and all(size <= FLOAT32.itemsize for size in sizes)
         return value.to_numpy(FLOAT32 if single else FLOAT64, na_value=np.nan)
     objects = value.to_numpy(object)  # `na_value` fails for some Arrow types
     return np.where(pandas.isna(objects), np.nan, objects) if objects.size else objects.astype(FLOAT64)

@@ -68,7 +68,8 @@ def test_the_error_carries_the_status_and_the_other_items(backend, rng, rule, wa
 
 @every_rule
 @pytest.mark.parametrize("layout", [layouts.c_order, rules.column_major, layouts.strided])
-def test_finite_weights_that_overflow_are_reported(backend, dtype, rng, rule, layout):
+def test_finite_weights_that_overflow_are_reported(backend, dtype, rng, rule, layout, monkeypatch):
+    monkeypatch.setattr(np, "longdouble", np.float64)  # as on Windows and Apple Silicon
     largest = np.finfo(dtype).max
     for n_pre, row, column in [(3, 0, 0), (3, 18, 2), (37, 7, 5), (37, 18, 36), (83, 7, 0), (83, 7, 82)]:
         case = rules.problem(rng, rule, 3, 19, n_pre, dtype) | {"learning_rate": 1.0, "dt": 1.0}
@@ -82,7 +83,8 @@ def test_finite_weights_that_overflow_are_reported(backend, dtype, rng, rule, la
             result, status = rules.run(backend, rule, case, way, layout)
             assert_status(status, [0, Status.BAD_FACTOR, 0])
             result[1] = case["weights"][1]
-            rules.assert_step(result, rule, case, way, done=[True, False, True])
+            with np.errstate(over="ignore"):  # the formula overflows too, in the item that is not compared with it
+                rules.assert_step(result, rule, case, way, done=[True, False, True])
 
 
 @every_rule
