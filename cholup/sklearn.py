@@ -14,6 +14,7 @@ from ._models.least_squares import RecursiveLeastSquares as _Regression
 
 try:
     from sklearn import base as _base
+    from sklearn.utils import metadata_routing as _routing
     from sklearn.utils import validation as _validation
 except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] != "sklearn":
@@ -231,6 +232,9 @@ class OnlineCovariance(_Online):
     >>> gaussian.location_, gaussian.covariance_.round(12)
     (array([2.]), array([[4.]]))
     """
+
+    # Routing takes any argument that is not named X or y for metadata.
+    __metadata_request__score: _t.ClassVar = {"X_test": _routing.UNUSED}
 
     def __init__(self, *, ridge: float = 0.0, forgetting: float = 1.0, window: int | None = None) -> None:
         self.ridge = ridge

@@ -252,3 +252,10 @@ def test_units_do_not_make_a_covariance_singular():
 def test_a_singular_covariance_has_its_pseudo_inverse(rng):
     X = rng.standard_normal((30, 2)) @ [[1, 0, 20, 0], [0, 3, 1, 0]] + 7
     assert_allclose(OnlineCovariance().fit(X).precision_, np.linalg.pinv(np.cov(X.T, ddof=0), 1e-10), atol=1e-12)
+
+
+def test_the_rows_to_score_are_not_routable_metadata():
+    routing = OnlineCovariance().get_metadata_routing()
+    assert routing.score.requests == EmpiricalCovariance().get_metadata_routing().score.requests == {}
+    assert routing.fit.requests == routing.partial_fit.requests == {"sample_weight": None}
+    assert not hasattr(OnlineCovariance, "set_score_request")
