@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import Array as GraphArray
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed
 
@@ -45,6 +46,11 @@ def _stand_in(array: Any, dtype: Any = FLOAT64) -> Array:
 
 
 def _check_rows(batch: Shape, dim: int, dtype: np.dtype[Any], X: Any, weight: Any, mask: Any) -> tuple[Any, Any, Any]:
+    if da.Array is not GraphArray:
+        raise NotImplementedError(
+            "cholup.dask does not work with Dask's array.query-planning: "
+            "call dask.config.set({'array.query-planning': False}) before dask.array is first imported"
+        )
     if not is_dask_collection(X):
         raise TypeError(
             f"X must be a Dask array, but is a {type(X).__name__}: "

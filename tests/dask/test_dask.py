@@ -369,6 +369,19 @@ def test_without_dask_the_error_names_the_extra(tmp_path):
     assert "pip install 'cholup[dask]'" in run_python(code, tmp_path)
 
 
+def test_under_query_planning_the_error_names_the_setting(tmp_path):
+    code = """
+        import cholup.dask, dask.array as da
+        X, L = da.ones((6, 2), chunks=3), da.ones((2, 2))
+        for call, start in [(cholup.dask.update_many, L), (cholup.dask.fit, cholup.StreamingCovariance(2))]:
+            try:
+                call(start, X)
+            except NotImplementedError as error:
+                print(error)
+    """
+    assert run_python(code, tmp_path, DASK_ARRAY__QUERY_PLANNING="True").count("'array.query-planning': False") == 2
+
+
 def test_the_examples_in_the_manual():
     page = (ROOT / "docs" / "dask.md").read_text(encoding="utf-8")
     names = {}
