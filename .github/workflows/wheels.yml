@@ -24,7 +24,7 @@ jobs:
   wheels:
     needs: sdist
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
