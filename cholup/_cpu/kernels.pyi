@@ -118,7 +118,7 @@ class Kernels(FactorKernels, Protocol):
         mask: object,
     ) -> tuple[Array, Array] | None: ...
     def plain_least_squares(
-        self, factors: Factors, weights: object, out: object, pre: object, error: object, mask: object, learn: object
+        self, factors: Factors, weights: object, out: object, pre: object, error: object, mask: object, learner: object
     ) -> tuple[Array, Array] | None: ...
     def plain_feed(
         self,
