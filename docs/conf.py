@@ -11,7 +11,9 @@ myst_heading_anchors = 3
 
 default_role = "literal"
 autodoc_member_order = "bysource"
-autodoc_mock_imports = ["cholup._gradients.in_jax", "cholup._gradients.in_torch"]  # they import the frameworks
+autodoc_mock_imports = [  # they import the frameworks
+    f"cholup._gradients.{part}in_{framework}" for part in ("", "scan_", "solves_") for framework in ("jax", "torch")
+]
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # the docstrings give shapes, and every overload would be listed
 numpydoc_show_class_members = False
