@@ -189,3 +189,4 @@ cdef Kind GAUSSIAN = Kind(False, admit_to_gaussian, merge_gaussians, solve_gauss
 
 cdef void describe_gaussian(Design* d) noexcept:
     d.kind, d.head_size, d.body_fields, d.most_nulls = &GAUSSIAN, MEAN_AT + 2 * PARTS * d.dim, 0, 0
+    d.draw_length = d.dim

@@ -42,7 +42,7 @@ cdef struct Design:
     const Kind* kind
     bint across, reliability, forgets, has_ridge
     bint single  # the samples are float32
-    Py_ssize_t dim, targets, width
+    Py_ssize_t dim, targets, width, draw_length
     # In elements: a record, a triangle, and where a record's triangles start. `ridged` is 0 if there is only one.
     Py_ssize_t size, triangle_size, triangle, ridged
     Py_ssize_t head_size, body_fields, most_nulls  # of a solution, as its kind lays it out

@@ -3,7 +3,7 @@
 cdef inline Py_ssize_t vector_length(const ModelJob* job) noexcept nogil:
     # Of a query's `x`.
     cdef const Design* d = &job.store.design
-    return d.dim * (d.width - d.dim if wants(job, READ_DRAW) and d.targets else 1)
+    return d.draw_length if wants(job, READ_DRAW) else d.dim
 
 
 cdef Py_ssize_t open_workspace(const ModelJob* job, Workspace* w, char* scratch) noexcept nogil:

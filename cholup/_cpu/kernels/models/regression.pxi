@@ -152,4 +152,4 @@ cdef Kind REGRESSION = Kind(True, admit_to_regression, merge_regressions, solve_
 
 cdef void describe_regression(Design* d) noexcept:
     d.kind, d.head_size = &REGRESSION, COEF_AT + PARTS * d.targets * d.dim
-    d.body_fields, d.most_nulls = SIZES_AT + 2 * d.dim, d.dim
+    d.body_fields, d.most_nulls, d.draw_length = SIZES_AT + 2 * d.dim, d.dim, d.targets * d.dim
