@@ -1,6 +1,7 @@
 """How a call says which of its items failed."""
 
 import enum
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ class Status(enum.IntEnum):
     OUT_OF_ORDER = 8
     """A sample's time lies before its item's latest. The item is unchanged."""
 
+
+Causes = Mapping[Status, str]
+"""What an error says of each status."""
 
 _CAUSES = {
     Status.NOT_POSITIVE_DEFINITE: "the matrix would not be positive definite, or by no more than rounding",
@@ -67,8 +71,7 @@ class FactorError(np.linalg.LinAlgError):
         return type(self), (self.args[0], self.status, self.result), self.__dict__
 
 
-def _describe(status: Array, noun: str, has_flag: bool, singular: str) -> str:
-    causes = _CAUSES | ({Status.SINGULAR: singular} if singular else {})
+def _describe(status: Array, noun: str, has_flag: bool, causes: Causes) -> str:
     advice = " Pass return_status=True to get the status instead of this error." if has_flag else ""
     if not status.ndim:
         code = Status(int(status))
@@ -94,14 +97,17 @@ def any_failed(status: Array) -> bool:
     return status.tobytes() != bytes(status.size)
 
 
-def conclude(result: Any, status: Array, return_status: bool | None, noun: str = "item", singular: str = "") -> Any:
+def conclude(
+    result: Any, status: Array, return_status: bool | None, noun: str = "item", causes: Causes = _CAUSES
+) -> Any:
     """What a public call returns, or raises.
 
     `result` is None for methods that change their object, and `return_status` for calls that have no such flag.
-    `singular` is the cause of that status, if it is not a zero pivot.
+    `causes` replaces the usual ones where this call knows better.
     """
     if return_status:
         return status if result is None else (result, status)
     if any_failed(status):
-        raise FactorError(_describe(to_host(status), noun, return_status is not None, singular), status, result)
+        message = _describe(to_host(status), noun, return_status is not None, {**_CAUSES, **causes})
+        raise FactorError(message, status, result)
     return result

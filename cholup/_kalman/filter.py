@@ -19,6 +19,7 @@ from .._core.summaries import INT8
 from .._cpu import loader
 from .fit import fit_noises
 from .inputs import (
+    CAUSES,
     as_observations,
     check_candidates,
     check_covariance,
@@ -43,7 +44,6 @@ _RECORDS = {  # and the axes of each
     "variance": "n",
     "covariance": "nn",
 }
-_CONTRADICTED = "an observed value contradicts a forecast that has no variance"
 _returns_filter = Returns["KalmanFilter", tuple["KalmanFilter", Array]]()
 
 Given = dict[str, Any]
@@ -264,7 +264,7 @@ class KalmanFilter(FilterItems):
                     outcome = np.zeros((len(places), 1), INT8)
                     self._run(mode, outcome, own, _at(y, places), part, None, {})
                     status[places] = outcome
-        return conclude(None, status[..., 0], return_status, "item" if index is None else "sample", _CONTRADICTED)
+        return conclude(None, status[..., 0], return_status, "item" if index is None else "sample", CAUSES[mode])
 
     # ---- Gating
 
@@ -315,7 +315,7 @@ class KalmanFilter(FilterItems):
                 items = np.arange(len(self._mean)).reshape(batch) if items is None else items
                 items = np.broadcast_to(items, shape).copy()
             self._run("score", outcome, items, y, operands, None, {name: output})
-        return conclude(result if whole else result[()], status, return_status, "item", _CONTRADICTED)
+        return conclude(result if whole else result[()], status, return_status, "item", CAUSES["update"])
 
     # ---- Series
 
@@ -380,7 +380,7 @@ class KalmanFilter(FilterItems):
             path = {name: np.empty(rows + tuple(sizes[axis] for axis in _RECORDS[name]), self._dtype) for name in names}
             status = np.zeros(rows, INT8)
             self._run(mode, status, None, Y, operands, None, path)
-        return conclude(path, status, return_status, "row", _CONTRADICTED)
+        return conclude(path, status, return_status, "row", CAUSES["series"])
 
     @_returns_filter
     def fit(
@@ -425,7 +425,7 @@ class KalmanFilter(FilterItems):
             noises["Q"], noises["R"], status = fit_noises(*start, Y, **operands, learn=learn, pooled=pooled)
         for name in learn:
             fitted._keep(name, noises[name])
-        return conclude(fitted, status, return_status, "item", _CONTRADICTED)
+        return conclude(fitted, status, return_status, "item", CAUSES["series"])
 
 
 def _as_steps(array: Array, front: int, axes: int) -> Array:

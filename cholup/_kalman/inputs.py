@@ -10,7 +10,7 @@ from .._checks.arguments import fits
 from .._checks.conversion import as_array, working_dtype
 from .._checks.tables import LISTS
 from .._core.arrays import FLOAT32, FLOAT64, Array, Shape, cast, gram, on_gpu
-from .._core.status import Status, any_failed
+from .._core.status import Causes, Status, any_failed
 from .._cpu import factoring
 
 _COVARIANCES = "Q", "R", "covariance"
@@ -18,6 +18,21 @@ _FAULTS = {
     Status.NOT_FINITE: "holds NaN or infinity: for a start that says nothing, use a large number such as 1e12",
     Status.NOT_SYMMETRIC: "is not symmetric: if it is a factor L, pass L @ L.mT, and if that is noise, (A + A.mT) / 2",
     Status.NOT_POSITIVE_DEFINITE: "is not positive semidefinite: it gives some direction a negative variance",
+}
+
+
+def _causes(not_finite: str, noise: str) -> Causes:
+    """For the failures that the kernel finds in what a call brings."""
+    return {status: f"{noise} {fault}" for status, fault in _FAULTS.items()} | {
+        Status.NOT_FINITE: not_finite,
+        Status.SINGULAR: "an observed value contradicts a forecast that has no variance",
+    }
+
+
+CAUSES = {
+    "update": _causes("y holds infinity, or H or R holds NaN or infinity", "R"),
+    "predict": _causes("F, Q or offset holds NaN or infinity", "Q"),
+    "series": _causes("Y holds infinity, or F, H, Q, R or offset holds NaN or infinity", "Q or R"),
 }
 
 

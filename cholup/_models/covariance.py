@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._checks.arguments import check_flag, check_number
 from .._core.arrays import FLOAT64, Array, Shape, to_host
 from .._core.returns import returns_array, returns_nothing, returns_records
-from .._core.status import any_failed, conclude
+from .._core.status import Status, any_failed, conclude
 from .._core.summaries import Flaw
 from .base import Model, unwrapped
 
@@ -200,7 +200,7 @@ class StreamingCovariance(Model):
         with self._lock if self._xp is np else self._working():
             if not any_failed(status):
                 return unwrapped(result)
-            return conclude(unwrapped(result), status, False, singular=self._why_singular(index, ddof))
+            return conclude(unwrapped(result), status, False, causes={Status.SINGULAR: self._why_singular(index, ddof)})
 
     @returns_array
     def mahalanobis(

@@ -34,7 +34,7 @@ def test_a_failed_step_keeps_its_item(rng, name, place, value, code):
     call(clean, **given)
     expected, given[name][(5, *place)] = state_of(clean), value
     expected[5] = state_of(kf)[5]
-    with pytest.raises(FactorError, match=f"1 of 19 items failed. {code.name} at item 5"):
+    with pytest.raises(FactorError, match=rf"1 of 19 items failed. {code.name} at item 5: [^.]*\b{name}\b"):
         call(kf, **given)
     assert_array_equal(state_of(kf), expected)
     if name in "yHR":
