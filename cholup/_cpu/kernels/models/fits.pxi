@@ -116,13 +116,3 @@ cdef void report_moment(const RollJob* job, const RollLanes* c, const real* reco
     for r in range(FIT_RESIDUAL, FIT_FORECAST + 1):
         if job.outputs[r] != NULL:
             report_predictions(job, c, &fit, r, w)
-
-
-cdef inline void find_spreads(const Design* d, Workspace* w, vec* spreads) noexcept nogil:
-    # The roots of the diagonal of G⁻¹, and NaN for a coefficient that the rows leave open.
-    cdef Py_ssize_t j
-    invert_pivots(d, w)
-    memset(w.sample, 0, d.dim * NUM_BYTES)
-    for j in range(d.dim):
-        w.sample[j] = as_num(splat(1))
-        spreads[j] = spread_of(d, w, w.sample, w.vector, j, whiten_axis(d, w, j, splat(1), w.vector))

@@ -103,6 +103,16 @@ cdef vec misfit_of(const Design* d, const real* record, Workspace* w, Py_ssize_t
     return length_of(w.vector + first, stop - first)
 
 
+cdef void find_spreads(const Design* d, Workspace* w, vec* spreads) noexcept nogil:
+    # The roots of the diagonal of G⁻¹, and NaN for a coefficient that the rows leave open.
+    cdef Py_ssize_t j
+    invert_pivots(d, w)
+    memset(w.sample, 0, d.dim * NUM_BYTES)
+    for j in range(d.dim):
+        w.sample[j] = as_num(splat(1))
+        spreads[j] = spread_of(d, w, w.sample, w.vector, j, whiten_axis(d, w, j, splat(1), w.vector))
+
+
 cdef void report_errors(const ModelJob* job, Cohort* c, Workspace* w, unsigned hidden) noexcept nogil:
     cdef const Design* d = &job.store.design
     cdef const real* record = total_of(job, c, w)
@@ -111,11 +121,7 @@ cdef void report_errors(const ModelJob* job, Cohort* c, Workspace* w, unsigned h
     cdef Py_ssize_t j, m
     freedom = root(unless_rounding(d, record, freedom, splat(0), splat(3)))
     if wants(job, READ_STDERR):
-        invert_pivots(d, w)
-        memset(w.sample, 0, d.dim * NUM_BYTES)
-        for j in range(d.dim):
-            w.sample[j] = as_num(splat(1))
-            spreads[j] = spread_of(d, w, w.sample, w.vector, j, whiten_axis(d, w, j, splat(1), w.vector))
+        find_spreads(d, w, spreads)
     for m in range(d.targets):
         misfit = misfit_of(d, record, w, m)
         noise, misfit = misfit / freedom, misfit * field(d, record, PENDING) * misfit
