@@ -10,6 +10,7 @@ WORKERS ?= auto
 BIN := $(VENV)/bin
 SPREAD := --numprocesses=$(WORKERS) --maxprocesses=4 --dist=worksteal
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+ALL_ISAS := baseline,avx2,avx512
 # The tests that every back end has to pass.
 CONTRACT := $(wildcard tests/*/contract)
 # Folders are listed too, so that deleting a file counts as a change.
@@ -35,7 +36,8 @@ help:
 	@echo "make compare     time cholup beside its peers; write tables and a plot"
 	@echo "make clean       remove .venv and build"
 
-demo: $(VENV)/.installed $(VENV)/.requires-demo
+# The demo needs only the kernels that this machine runs. The other targets add the rest to those.
+demo: $(or $(wildcard $(VENV)/.installed),$(VENV)/.installed-native) $(VENV)/.requires-demo
 	@$(BIN)/python docs/examples/demo.py
 
 # -P keeps the unbuilt ./cholup off sys.path, so the tests see what the wheel holds.
@@ -58,7 +60,7 @@ test-nengo: $(VENV)/.installed $(VENV)/.requires-test $(VENV)/.requires-nengo $(
 # Needs GCC on Linux. The build goes into a folder apart, so the environment keeps its ordinary install. Python is not
 # instrumented, hence the preload, and it does not free everything at exit. --capture=sys lets a report through.
 SANITIZED := $(abspath $(BUILD))-sanitized
-ISAS ?= baseline,avx2,avx512
+ISAS ?= $(ALL_ISAS)
 SANITIZE := -Db_sanitize=address,undefined -Db_lundef=false -Dboundscheck=true -Doptimization=1 -Disas=$(ISAS)
 test-sanitize: $(VENV)/.requires-build $(VENV)/.requires-test
 	CC=gcc $(PIP) install --quiet --no-build-isolation --no-deps --upgrade --target $(SANITIZED)/site \
@@ -124,8 +126,8 @@ $(VENV)/.nengo-suite: $(VENV)/pyvenv.cfg
 
 # A regular install, since an editable one hides files that the wheel lacks. Without build isolation the build tools
 # keep their paths, so only what changed is compiled again.
-$(VENV)/.installed: $(VENV)/.requires-build $(SOURCES)
+$(VENV)/.installed $(VENV)/.installed-native: $(VENV)/.requires-build $(SOURCES)
 	@echo "Building cholup; the first time takes a few minutes."
-	@$(PIP) install --quiet --no-build-isolation --no-deps --force-reinstall \
-		--config-settings=build-dir=$(BUILD) .
+	@$(PIP) install --quiet --no-build-isolation --no-deps --force-reinstall --config-settings=build-dir=$(BUILD) \
+		--config-settings=setup-args=-Disas=$(if $(filter %-native,$@),native,$(ALL_ISAS)) .
 	@touch $@

@@ -28,11 +28,27 @@ isa_flags = {
 }
 has_wide_vectors = host_machine.cpu_family() == 'x86_64' and cc.get_id() in ['gcc', 'clang']
 isas = []
-foreach isa : get_option('isas')
-  if isa == 'baseline' or (has_wide_vectors and cc.has_multi_arguments(isa_flags[isa]))
+native = 'baseline'
+foreach isa, flags : isa_flags
+  if isa != 'baseline' and not (has_wide_vectors and cc.has_multi_arguments(flags))
+    continue
+  endif
+  if isa in get_option('isas')
     isas += isa
   endif
+  if 'native' in get_option('isas')
+    runs = '1'
+    foreach flag : flags
+      runs += ' && __builtin_cpu_supports("@0@")'.format(flag.substring(2))
+    endforeach
+    if cc.run(f'int main(void) { return !(@runs@); }', name: f'@isa@ on this machine').returncode() == 0
+      native = isa
+    endif
+  endif
 endforeach
+if 'native' in get_option('isas') and native not in isas
+  isas += native
+endif
 
 py.extension_module(
   '_features',

@@ -1,5 +1,6 @@
 """What the build, the wheels' tests and ``make verify-gpu`` do on a machine that lacks something."""
 
+import json
 import os
 import re
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from support.paths import ROOT
 from support.processes import run_python
 
+from cholup._cpu import loader
+
 
 def run(*arguments, **environment):
     done = subprocess.run(
@@ -20,12 +23,25 @@ def run(*arguments, **environment):
     return done.stdout
 
 
-def test_meson_stops_on_a_compiler_without_complex_numbers(tmp_path):
+@pytest.fixture
+def meson_setup(tmp_path, monkeypatch):
+    """Python's arguments for configuring a build in ``tmp_path``."""
     pytest.importorskip("mesonbuild")
     pytest.importorskip("Cython")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    printed = run("-m", "mesonbuild.mesonmain", "setup", tmp_path, PATH=path, CFLAGS="-D_Complex=unknown")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return "-m", "mesonbuild.mesonmain", "setup", tmp_path
+
+
+def test_meson_stops_on_a_compiler_without_complex_numbers(meson_setup):
+    printed = run(*meson_setup, CFLAGS="-D_Complex=unknown")
     assert re.search(r"ERROR.*_Complex.*GCC or Clang.*CC=clang", printed)
+
+
+def test_a_native_build_has_only_the_best_kernels_that_run_here(meson_setup, tmp_path):
+    subprocess.run([sys.executable, *meson_setup, "-Disas=native"], cwd=ROOT, check=True)
+    targets = json.loads((tmp_path / "meson-info" / "intro-targets.json").read_text(encoding="utf-8"))
+    built = {isa for isa in loader.ISAS for target in targets if target["name"].startswith(f"_{isa}_")}
+    assert built == {loader.features().supported()[0]}
 
 
 @pytest.mark.parametrize("emulator", [False, True])

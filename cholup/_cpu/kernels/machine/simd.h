@@ -26,7 +26,11 @@ typedef BY_DTYPE(float, double) real;
 #define VECTOR_BYTES 16
 #define NEON(name) BY_DTYPE(name##_f32, name##_f64)
 #else
+#ifdef __SSE3__
 #include <immintrin.h>
+#else
+#include <emmintrin.h> /* a second quicker to read */
+#endif
 #if defined(__AVX512F__)
 #define SIMD_AVX512 1
 #define VECTOR_BYTES 64
