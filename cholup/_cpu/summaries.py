@@ -33,7 +33,12 @@ class HostSummaries(HostRecords):
     def scan(self, feed: Feed, path: dict[str, Array], min_samples: int, status: Array) -> None:
         rows = 1 if feed.items is not None else feed.x.shape[-2]
         if stretches.are_worthwhile(self, rows) and stretches.are_independent(self, feed):
-            stretches.scan(self, feed, path, min_samples, status)
+            before = self.take(None)  # a few narrow items
+            try:
+                stretches.scan(self, feed, path, min_samples, status)
+            except MemoryError:  # each wave allocates
+                self.put(None, before)
+                raise
         else:
             self.advance(feed, 0, rows, status, path, min_samples)
 

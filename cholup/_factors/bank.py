@@ -21,7 +21,7 @@ from .._checks.samples import check_chosen, check_items, check_rows, check_sampl
 from .._core.arrays import FLOAT32, FLOAT64, Array, Shape, conjugated, gram, namespace, real_dtype, transposed
 from .._core.packed import Packed
 from .._core.returns import returns_array, returns_nothing
-from .._core.status import Status, conclude
+from .._core.status import Status, any_failed, conclude
 from .._core.summaries import Layout
 from .._cpu.launcher import plain_update
 from .._devices import device_name, launcher_for, launcher_named, together
@@ -216,8 +216,9 @@ class CholeskyBank(Holder):
         columns = transposed(other.factors())
         with self._working(other=columns):
             status = self.update_many(columns, return_status=True)
-            status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
-            conclude(None, status, None)
+            if any_failed(status):
+                status[status == Status.NOT_FINITE.value] = Status.BAD_FACTOR.value
+                conclude(None, status, None)
 
     def _chosen(self, index: Any, name: str, vectors: Any) -> Packed:
         """The factors, or a view of those that `index` names."""

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from cholup import RecursiveLeastSquares, StreamingCovariance
 
@@ -51,3 +52,9 @@ def test_queries_by_index_need_memory_like_their_input(rng, kind):
     query = model.logpdf if kind is StreamingCovariance else partial(model.predict, return_std=True)
     assert peak(model.sample, index=index) < 4 * x.nbytes
     assert peak(query, np.stack([x, x]).astype(np.float32), index=index) < 4 * x.nbytes
+
+
+def test_a_step_with_ordinary_arguments_needs_little_more_than_its_status(rng):
+    model, x = RecursiveLeastSquares(8, 20_000, ridge=1.0), rng.standard_normal((20_000, 8))
+    with threadpool_limits(1):
+        assert peak(model.update, x, x[:, 0], mask=x[:, 1] > -1) < 5 * len(x)

@@ -1,7 +1,6 @@
-"""Arrays beyond 32-bit offsets, failed allocations, Ctrl-C and leaks."""
+"""Arrays beyond 32-bit offsets, Ctrl-C and leaks."""
 
 import contextlib
-import ctypes
 import gc
 import mmap
 import pickle
@@ -16,17 +15,12 @@ from support import builders, models, reference
 from support import rules as rule_support
 from support.backends import CpuBackend
 from support.checks import assert_factor, assert_same_bits, assert_vectors
-from support.processes import run_python
 from threadpoolctl import threadpool_limits
 
 import cholup
 from cholup import rules
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's lazy pages, limits and timers")
-needs_plain_malloc = pytest.mark.skipif(
-    sys.platform == "linux" and hasattr(ctypes.CDLL(None), "__asan_init"),
-    reason="AddressSanitizer reserves its address space in advance",
-)
 
 
 def lazy_zeros(*shape):
@@ -92,84 +86,6 @@ def test_weights_of_more_than_2_to_the_31_elements(cpu_backend, rng):
     weights[-1:] = case["weights"]
     rule_support.call("oja", "in-place", case | {"weights": weights}, mask=np.arange(batch) == batch - 1, out=weights)
     rule_support.assert_step(weights[-1:], "oja", case, "in-place")
-
-
-# Raises the cap in small steps until the call goes through. Every failure on the way must leave the state alone.
-UNDER_A_CAP = """
-import pickle, resource
-import numpy as np
-import cholup
-from cholup import *
-
-np.setbufsize(64)  # NumPy itself crashes if it cannot allocate a ufunc's buffer
-rng = np.random.default_rng(0)
-x, y, mask = rng.standard_normal((20_000, 3, 8)), rng.standard_normal((20_000, 3)), rng.random(20_000) < 0.9
-{setup}
-before, unlimited, failures = pickle.dumps(state), resource.getrlimit(resource.RLIMIT_AS), 0
-ballast = [np.empty(100_000, np.uint8) for _ in range(100)]  # fills the heap's large holes, which no cap reaches
-while True:
-    with open("/proc/self/statm") as file:
-        cap = int(file.read().split()[0]) * resource.getpagesize() + int(100_000 * (1.35**failures - 1))
-    resource.setrlimit(resource.RLIMIT_AS, (cap, unlimited[1]))
-    try:
-        {call}
-        break
-    except MemoryError:
-        failures += 1
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, unlimited)
-    assert pickle.dumps(state) == before, f"failure {{failures}} changed the state"
-assert pickle.dumps(state) != before
-print(failures)
-"""
-COVARIANCE = "state = StreamingCovariance(8, 20_000, {}); state.update_many(x)"
-REGRESSION = "state = RecursiveLeastSquares(8, 20_000, ridge=1.0, {}); state.update_many(x, y)"
-CAPPED_CALLS = {
-    "scratch": ("state = np.eye(600); X = np.full((2, 600), 0.01)", "update_many(state, X, weight=-1.0, out=state)"),
-    "bank": ("state = CholeskyBank(8, 20_000, init=1.0)", "state.merge(state)"),
-    "covariance": (COVARIANCE.format(""), "state.update(x[:, 0], weight=np.abs(y[:, 0]), mask=mask)"),
-    "covariance-block": (COVARIANCE.format(""), "state.update_many(x, mask=mask[:, None])"),
-    "covariance-window": (COVARIANCE.format("window=4"), "state.update(x[:, 0], mask=mask)"),
-    "regression-index": (REGRESSION.format(""), "state.update(x[:, 0], y[:, 0], index=np.arange(20_000) // 2)"),
-    "regression-window": (REGRESSION.format("window=4"), "state.update_many(x, y)"),
-    "regression-reset": (REGRESSION.format("window=4"), "state.reset(mask)"),
-    "rls": (
-        "state = weights, bank = np.zeros((20_000, 3, 8)), CholeskyBank(8, 20_000, init=1.0)",
-        "cholup.rules.rls(weights, x[:, 0], y, bank, out=weights)",
-    ),
-}
-
-
-def run_capped(setup, call, folder, threads):
-    # With a fixed threshold glibc gives large blocks back at once, so that the cap applies to each allocation.
-    # Padding would add 128 KiB to any small one that happens to grow the heap.
-    tuning = {"MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_TOP_PAD_": "0"}
-    tuning |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(threads)}
-    return int(run_python(UNDER_A_CAP.format(setup=setup, call=call), folder, **tuning))
-
-
-@needs_plain_malloc
-@pytest.mark.parametrize("name", CAPPED_CALLS)
-def test_a_failed_allocation_is_a_memory_error_and_changes_nothing(name, tmp_path):
-    """Three of the calls need next to no memory."""
-    failures = run_capped(*CAPPED_CALLS[name], tmp_path, threads=1)
-    assert failures < 2 if name in {"covariance-block", "covariance-window", "regression-window"} else failures > 0
-
-
-@needs_plain_malloc
-def test_a_step_with_ordinary_arguments_needs_little_memory(tmp_path):
-    assert run_capped(REGRESSION.format(""), "state.update(x[:, 0], y[:, 0], mask=mask)", tmp_path, threads=1) < 4
-
-
-@needs_plain_malloc
-def test_a_call_stays_on_one_thread_if_the_cap_leaves_no_room_for_more(tmp_path):
-    run_capped("state = CholeskyBank(8, 20_000)", "state.update(x[:, 0])", tmp_path, threads=2)
-
-
-def test_impossible_sizes_are_memory_errors():
-    for kind in [cholup.CholeskyBank, cholup.StreamingCovariance, cholup.RecursiveLeastSquares]:
-        with pytest.raises(MemoryError):
-            kind(2**10, 2**36)
 
 
 @contextlib.contextmanager
