@@ -24,6 +24,8 @@ from support.backends import CPU_BACKENDS, cuda_backends  # noqa: E402
 from support.builders import FAMILY_SHAPES  # noqa: E402
 from support.holders import HOLDERS, MAIN_HOLDERS  # noqa: E402
 
+DTYPES = {"any_dtype": ["float32", "float64", "complex64", "complex128"], "wide_dtype": ["float64", "complex128"]}
+
 # The fixtures below hold no state that one example could leave for the next.
 settings.register_profile(
     "seeded",
@@ -40,7 +42,13 @@ def pytest_addoption(parser):
     parser.addoption("--cuda", action="store_true", help="test the CUDA back end, on a GPU if CuPy is installed")
     parser.addoption("--device", choices=["gpu", "emulator"], help="where --cuda has to run")
     parser.addoption("--whole-grids", action="store_true", help="run every case on every instruction set")
+    parser.addoption("--short-long-double", action="store_true", help="make long double double, as on Windows")
     parser.addoption("--gradients", action="store_true", help="collect the tests that need PyTorch and JAX")
+
+
+def pytest_configure(config):
+    if config.getoption("short_long_double"):
+        np.longdouble, np.clongdouble = np.float64, np.complex128
 
 
 def _backends(config):
@@ -74,9 +82,10 @@ def pytest_collection_modifyitems(config, items):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         metafunc.parametrize("backend", list(_backends(metafunc.config)), indirect=True)
-    if "any_dtype" in metafunc.fixturenames:
-        complex_names = [] if metafunc.config.getoption("cuda") else ["complex64", "complex128"]
-        metafunc.parametrize("any_dtype", ["float32", "float64", *complex_names], indirect=True)
+    for fixture, names in DTYPES.items():
+        if fixture in metafunc.fixturenames:
+            supported = [name for name in names if "float" in name or not metafunc.config.getoption("cuda")]
+            metafunc.parametrize(fixture, supported, indirect=True)
 
 
 @pytest.fixture
@@ -99,6 +108,12 @@ def dtype(request):
 @pytest.fixture
 def any_dtype(request):
     """The real dtypes and, except with ``--cuda``, the complex ones."""
+    return np.dtype(request.param)
+
+
+@pytest.fixture
+def wide_dtype(request):
+    """Those of ``any_dtype`` in double precision, which are the models' two builds."""
     return np.dtype(request.param)
 
 

@@ -11,6 +11,7 @@ import scipy.linalg
 import scipy.stats
 import xarray
 from numpy.testing import assert_allclose
+from support import builders, reference
 from support.checks import assert_factor, assert_same_bits, assert_status
 from support.paths import ROOT
 from support.processes import run_python
@@ -30,12 +31,11 @@ def _one_thread():
 
 
 def factors(rng, batch, dtype=np.float64):
-    return (np.tril(rng.standard_normal((*batch, DIM, DIM))) / 4 + 2 * np.eye(DIM)).astype(dtype)
+    return (np.tril(builders.normal(rng, (*batch, DIM, DIM), dtype)) / 4 + 2 * np.eye(DIM)).astype(dtype)
 
 
 def expected_factors(L, X, weight=1.0):
-    L, X = L.astype(np.float64), X.astype(np.float64)
-    return np.linalg.cholesky(L @ L.mT + X.mT @ (np.asarray(weight)[..., None] * X))
+    return np.linalg.cholesky(reference.matrix_with_rows(L, X, weight))
 
 
 def fades(mask, forgetting):
@@ -78,13 +78,13 @@ def call(request):
     ],
 )
 @pytest.mark.parametrize("wrap", [np.asarray, lambda a: da.from_array(a, 2)], ids=["numpy", "chunked otherwise"])
-def test_update_matches_a_fresh_factorisation(batch, chunks, wrap, dtype, rng):
-    L, X = factors(rng, batch, dtype), rng.standard_normal((*batch, ROWS, DIM)).astype(dtype)
+def test_update_matches_a_fresh_factorisation(batch, chunks, wrap, any_dtype, rng):
+    L, X = factors(rng, batch, any_dtype), builders.normal(rng, (*batch, ROWS, DIM), any_dtype).astype(any_dtype)
     weight, mask = rng.integers(4, size=X.shape[:-1]), rng.random(X.shape[:-1]) < 0.8
     lazy = update_many(wrap(L), da.from_array(X, chunks), weight=wrap(weight), mask=wrap(mask))
     result = lazy.compute()
     assert isinstance(lazy, da.Array)
-    assert (lazy.shape, lazy.dtype, result.dtype) == (L.shape, dtype, dtype)
+    assert (lazy.shape, lazy.dtype, result.dtype) == (L.shape, any_dtype, any_dtype)
     assert_factor(result, expected_factors(L, X, weight * mask), steps=ROWS)
 
 
@@ -197,10 +197,10 @@ def test_a_failure_without_a_batch():
 
 @pytest.mark.parametrize("forgetting", [1.0, 0.9])
 @pytest.mark.parametrize(("batch", "chunks"), [((), (2, -1)), ((2, 3), (1, 2, 7, 2))])
-def test_covariance_matches_numpy_and_scipy(batch, chunks, forgetting, rng):
-    X = rng.standard_normal((*batch, 5 + ROWS, DIM))
+def test_covariance_matches_numpy_and_scipy(batch, chunks, forgetting, wide_dtype, rng):
+    X = builders.normal(rng, (*batch, 5 + ROWS, DIM), wide_dtype)
     weight, mask = rng.integers(1, 4, X.shape[:-1]), rng.random(X.shape[:-1]) < 0.8
-    model = StreamingCovariance(DIM, batch, forgetting=forgetting, ridge=0.5)
+    model = StreamingCovariance(DIM, batch, forgetting=forgetting, ridge=0.5, dtype=wide_dtype)
     model.update_many(X[..., :5, :], weight=weight[..., :5], mask=mask[..., :5])
     rows = da.from_array(X[..., 5:, :], chunks)
     fitted = fit(model, rows, weight=da.from_array(weight[..., 5:], 4), mask=mask[..., 5:]).compute()
@@ -211,17 +211,18 @@ def test_covariance_matches_numpy_and_scipy(batch, chunks, forgetting, rng):
         assert_allclose(fitted.count[item], weight[item] @ faded, **CLOSE)
         assert_allclose(fitted.mean[item], mean, **CLOSE)
         assert_allclose(fitted.covariance()[item], covariance, **CLOSE)
-        density = scipy.stats.multivariate_normal(mean, covariance).logpdf(X[item][0])
+        density = reference.logpdf(X[item][0], mean, covariance)
         assert_allclose(fitted.logpdf(X[..., 0, :])[item], density, **CLOSE)
 
 
 @pytest.mark.parametrize(("forgetting", "ridge_fades"), [(1.0, False), (0.9, False), (0.9, True)])
 @pytest.mark.parametrize("targets", [None, 2])
-def test_regression_counts_the_start_and_the_ridge_once(forgetting, ridge_fades, targets, rng):
-    X = rng.standard_normal((3, 5 + ROWS, DIM))
-    y = rng.standard_normal(X.shape[:-1] + (() if targets is None else (targets,)))
+def test_regression_counts_the_start_and_the_ridge_once(forgetting, ridge_fades, targets, wide_dtype, rng):
+    X = builders.normal(rng, (3, 5 + ROWS, DIM), wide_dtype)
+    y = builders.normal(rng, X.shape[:-1] + (() if targets is None else (targets,)), wide_dtype)
     weight, mask = rng.random(X.shape[:-1]), rng.random(X.shape[:-1]) < 0.8
-    model = RecursiveLeastSquares(DIM, 3, targets=targets, forgetting=forgetting, ridge=7.0, ridge_fades=ridge_fades)
+    settings = {"targets": targets, "forgetting": forgetting, "ridge": 7.0, "ridge_fades": ridge_fades}
+    model = RecursiveLeastSquares(DIM, 3, dtype=wide_dtype, **settings)
     model.update_many(X[:, :5], y[:, :5], weight=weight[:, :5], mask=mask[:, :5])
     rows, values = da.from_array(X[:, 5:], (2, 2, DIM)), da.from_array(y[:, 5:], 3)
     fitted = fit(model, rows, values, weight=weight[:, 5:], mask=da.from_array(mask[:, 5:], 5)).compute()
@@ -231,7 +232,7 @@ def test_regression_counts_the_start_and_the_ridge_once(forgetting, ridge_fades,
         design = np.vstack([roots @ X[item], np.sqrt(ridge) * np.eye(DIM)])
         coef = scipy.linalg.lstsq(design, np.concatenate([roots @ y[item], np.zeros((DIM, *y.shape[2:]))]))[0]
         assert_allclose(fitted.coef[item], coef.T, **CLOSE)
-        assert_allclose(fitted.rss[item], np.square(roots @ (X[item] @ coef - y[item])).sum(axis=0), **CLOSE)
+        assert_allclose(fitted.rss[item], np.square(abs(roots @ (X[item] @ coef - y[item]))).sum(axis=0), **CLOSE)
 
 
 @pytest.mark.parametrize("kind", [StreamingCovariance, RecursiveLeastSquares])
@@ -387,3 +388,8 @@ def test_the_examples_in_the_manual():
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     assert names["failed"].tolist() == [5]
+
+
+def test_a_complex_weight_is_refused(call):
+    with pytest.raises(TypeError, match="weight is complex"):
+        call(da.ones((4, 5, DIM)), weight=da.ones((4, 5), dtype=complex))

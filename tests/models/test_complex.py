@@ -1,28 +1,23 @@
-"""Complex models, which live on the CPU, against NumPy and SciPy. A *row* is ``x``, or ``[x y]`` for a regression."""
+"""What only complex models have: conjugates and two parts. The other files cover them like real ones.
+
+A *row* is ``x``, or ``[x y]`` for a regression.
+"""
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.stats
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from support import builders, reference
 from support.checks import assert_same_bits
-from support.models import MERGING_VARIANTS, VARIANTS, assert_same_readings, complex_normal
+from support.models import VARIANTS, assert_same_readings
+from support.scans import split
 
-import cholup
-from cholup import RecursiveLeastSquares, Status, StreamingCovariance
+from cholup import RecursiveLeastSquares, Status
 
 DIM = 3
-SETTINGS = VARIANTS | {
-    "covariance-reliability": (StreamingCovariance, {"weighting": "reliability"}),
-    "regression-reliability": (RecursiveLeastSquares, {"weighting": "reliability", "targets": 2}),
-    "regression-ridge-vector": (RecursiveLeastSquares, {"ridge": [0.0, 0.5, 2.0]}),
-    "regression-forgetting": (RecursiveLeastSquares, {"forgetting": 0.9}),
-    "regression-plain-window": (RecursiveLeastSquares, {"window": 19}),
-}
 # The state is in double precision, so a complex64 result is one rounding from the truth.
 TOLERANCE = {"f": 2e-7, "d": 1e-11}
-every_variant = pytest.mark.parametrize("name", SETTINGS)
 both_kinds = pytest.mark.parametrize("name", ["covariance", "regression"])
 pytestmark = pytest.mark.usefixtures("cpu_backend")
 
@@ -32,8 +27,12 @@ def dtype(request):
     return np.dtype(request.param)
 
 
+def complex_normal(rng, *shape):
+    return np.sqrt(2) * builders.normal(rng, shape, complex)
+
+
 def make(name, batch=(), dtype=complex, dim=DIM):
-    kind, settings = SETTINGS[name]
+    kind, settings = VARIANTS[name]
     return kind(dim, batch, dtype=dtype, **settings)
 
 
@@ -47,12 +46,6 @@ def draw(rng, model, *shape):
     return (rows + 0.5j * np.roll(rows, 1, axis=-1) + (0.3 - 0.4j)).astype(model.dtype)
 
 
-def split(model, rows):
-    if not fits(model):
-        return (rows,)
-    return rows[..., : model.dim], rows[..., model.dim :] if model.targets else rows[..., model.dim]
-
-
 def assert_close(actual, expected, dtype, name=""):
     """Relative to the largest entry. Real quantities come as real arrays."""
     assert np.iscomplexobj(actual) == np.iscomplexobj(expected), name
@@ -60,148 +53,50 @@ def assert_close(actual, expected, dtype, name=""):
     assert_allclose(actual, expected, rtol=0, atol=bound, equal_nan=False, err_msg=name)
 
 
-def circular_logpdf(x, mean, covariance):
-    """By way of the real Gaussian of twice the size."""
-    stacked = np.block([[covariance.real, -covariance.imag], [covariance.imag, covariance.real]]) / 2
-    return scipy.stats.multivariate_normal.logpdf(np.r_[(x - mean).real, (x - mean).imag], cov=stacked)
-
-
-def expected(model, rows, x, weight=1.0, mask=True, forgetting=None):
-    """All that one item should say after these rows, and about the vector ``x``."""
-    rows, x, start = rows.astype(complex), x.astype(complex), -(model.window or len(rows))
-    each = (weight, mask, model.forgetting if forgetting is None else forgetting)
-    weight, mask, forgetting = (np.broadcast_to(values, len(rows))[start:] for values in each)
-    rows, weight, forgetting = rows[start:][mask], weight[mask], forgetting[mask]
-    fade = np.r_[np.cumprod(forgetting[:0:-1])[::-1], 1]
-    faded, reliable = weight * fade, model.weighting == "reliability"
-    found = {"count": faded.sum()}
+def expected(model, rows, x):
+    """All that one item with the default settings should say after these rows, and about the vector ``x``."""
+    rows, x = rows.astype(complex), x.astype(complex)
     if not fits(model):
-        divisor = faded.sum() - faded @ (faded if reliable else fade) / faded.sum()
-        mean = np.average(rows, axis=0, weights=faded)
-        C = np.cov(rows.T, aweights=faded, ddof=0) * faded.sum() / divisor + model.ridge * np.eye(model.dim)
+        mean, C = rows.mean(axis=0), np.cov(rows.T)
         distance = np.vdot(x - mean, np.linalg.solve(C, x - mean)).real
-        found |= {"mean": mean, "covariance": C, "factors": np.linalg.cholesky(C), "mahalanobis": distance}
-        return found | {"logpdf": circular_logpdf(x, mean, C)}
-    ridge = np.asarray(model.ridge) * (forgetting.prod() if model.ridge_fades else 1)
-    weighted = np.sqrt(faded)[:, None] * rows
-    X, y = split(model, np.vstack([weighted, np.sqrt(ridge)[..., None] * np.eye(model.dim, rows.shape[1])]))
-    coef, G = np.linalg.lstsq(X, y)[0], X.conj().T @ X
-    rss, inverse = (np.abs(X @ coef - y)[: len(rows)] ** 2).sum(axis=0), np.linalg.inv(G)
-    found |= {"coef": coef.T, "rank": model.dim, "rss": rss, "factors": np.linalg.cholesky(G), "forecast": x @ coef}
-    if model.forgetting == 1:
-        noise = rss / ((len(rows) if reliable else faded.sum()) - model.dim)
-        found["stderr"] = np.sqrt(np.multiply.outer(noise, inverse.diagonal().real))
-    return found | {"forecast_std": np.sqrt((x @ inverse @ x.conj()).real)}
+        found = {"mean": mean, "covariance": C, "factors": np.linalg.cholesky(C), "mahalanobis": distance}
+        return found | {"logpdf": reference.logpdf(x, mean, C)}
+    X, y = split(model, rows)
+    (coef, (rss,), *_), G = np.linalg.lstsq(X, y), X.conj().T @ X
+    found, inverse = {"coef": coef, "rss": rss, "factors": np.linalg.cholesky(G)}, np.linalg.inv(G)
+    found["stderr"] = np.sqrt(rss / (len(rows) - model.dim) * inverse.diagonal().real)
+    return found | {"forecast": x @ coef, "forecast_std": np.sqrt((x @ inverse @ x.conj()).real)}
 
 
 def said(model, x):
-    found = {"count": model.count, "factors": model.factors()}
+    found = {"factors": model.factors()}
     if not fits(model):
         found |= {"mean": model.mean, "covariance": model.covariance()}
         return found | {"mahalanobis": model.mahalanobis(x), "logpdf": model.logpdf(x)}
-    found |= {"coef": model.coef, "rank": model.rank, "rss": model.rss}
-    found |= dict(zip(["forecast", "forecast_std"], model.predict(x, return_std=True), strict=True))
-    return found | ({"stderr": model.stderr} if model.forgetting == 1 else {})
+    found |= {"coef": model.coef, "rss": model.rss, "stderr": model.stderr}
+    return found | dict(zip(["forecast", "forecast_std"], model.predict(x, return_std=True), strict=True))
 
 
-def check(rng, model, rows, **keywords):
+def check(rng, model, rows):
     """With one query for each item, and with one that is broadcast, which takes another path."""
     x = draw(rng, model)[: model.dim]
     answers = [said(model, np.tile(x, (*model.batch, 1))), said(model, x.tolist())]
     for item in np.ndindex(model.batch):
-        truth = expected(model, rows[item], x, **{key: value[item] for key, value in keywords.items()})
+        truth = expected(model, rows[item], x)
         for answer in answers:
             assert answer.keys() == truth.keys()
             for name, value in answer.items():
-                assert name in ("count", "rank") or value.real.dtype == np.finfo(model.dtype).dtype, name
+                assert value.real.dtype == np.finfo(model.dtype).dtype, name
                 assert_close(value[item], truth[name], model.dtype, name)
 
 
-def extras(rng, model, *shape):
-    keywords = {"weight": rng.uniform(0.5, 2, shape), "mask": rng.random(shape) < 0.9}
-    return keywords | ({"forgetting": rng.uniform(0.85, 1, shape)} if model.forgetting < 1 else {})
-
-
-def recordable(model):
-    if not fits(model):
-        return ["mahalanobis", "logpdf", "mean", "covariance", "count"]
-    return ["forecast", "forecast_std", "coef", "rss", "rank", "count"] + ["stderr"] * (model.forgetting == 1)
-
-
-def check_path(model, path, rows, steps, **keywords):
-    for step in steps:
-        before, after = (
-            expected(model, rows[:stop], rows[step, : model.dim], **{k: v[:stop] for k, v in keywords.items()})
-            for stop in (step, step + 1)
-        )
-        for place, name in enumerate(recordable(model)):
-            assert_close(path[name][step], (before if place < 2 else after)[name], model.dtype, f"{name} at {step}")
-
-
-@every_variant
-@pytest.mark.parametrize("call", ["update", "index", "update_many", "scan"])
-def test_every_setting_and_query(rng, dtype, name, call):
-    model, count = make(name, 9, dtype), 45
-    rows, keywords = draw(rng, model, 9, count), extras(rng, model, 9, count)
-    if call == "update_many":
-        model.update_many(*split(model, rows), **keywords)
-    elif call == "scan":
-        path = model.scan(*split(model, rows), record=recordable(model), **keywords)
-        for item in (0, 8):
-            own = {key: value[item] for key, value in keywords.items()}
-            check_path(model, {key: value[item] for key, value in path.items()}, rows[item], [12, 19, 44], **own)
-    else:
-        for step in range(count):
-            index = rng.permutation(9) if call == "index" else None
-            place = (slice(None) if index is None else index, step)
-            model.update(*split(model, rows[place]), index=index, **{k: v[place] for k, v in keywords.items()})
-    check(rng, model, rows, **keywords)
-
-
-@every_variant
-def test_one_long_series(rng, dtype, name):
-    model, count = make(name, (), dtype), 5000
-    rows, keywords = draw(rng, model, count), extras(rng, model, count)
-    path = model.scan(*split(model, rows), record=recordable(model), **keywords)
-    check_path(model, path, rows, [15, 1024, 2501, count - 1], **keywords)
-    check(rng, model, rows, **keywords)
-    model = make(name, (), dtype)
-    model.update_many(*split(model, rows), **keywords)
-    check(rng, model, rows, **keywords)
-
-
-@pytest.mark.parametrize("name", ["covariance", "covariance-forgetting", "regression-ridge", "regression-held-ridge"])
-def test_one_wide_item(rng, dtype, name):
-    model = make(name, (), dtype, dim=37)
-    rows = draw(rng, model, 130)
-    model.update_many(*split(model, rows[:100]))
-    for row in rows[100:110]:
-        model.update(*split(model, row))
-    path = model.scan(*split(model, rows[110:]), record=recordable(model))
-    check_path(model, {key: [None] * 110 + list(value) for key, value in path.items()}, rows, [110, 129])
-    check(rng, model, rows)
-
-
-@pytest.mark.parametrize("name", MERGING_VARIANTS)
-def test_merge(rng, dtype, name):
-    early, late = make(name, 5, dtype), make(name, 5, dtype)
-    rows = draw(rng, early, 5, 30)
-    rows[:, 12:] += 1j
-    early.update_many(*split(early, rows[:, :12]))
-    late.update_many(*split(late, rows[:, 12:]))
-    early.merge(late)
-    check(rng, early, rows)
-
-
-@pytest.mark.parametrize("name", VARIANTS)
-def test_moving_items(rng, name):
-    model = make(name, 11)
-    rows = draw(rng, model, 11, 30)
-    model.update_many(*split(model, rows[:, :25]))
-    model.put([0, 10], model.take([9, 2]))
-    rows[[0, 10]] = rows[[9, 2]]
-    model, rows = cholup.concatenate([model.take([10, 3]), model]), np.concatenate([rows[[10, 3]], rows])
-    model.update_many(*split(model, rows[:, 25:]))
+@both_kinds
+@pytest.mark.parametrize(("batch", "dim"), [((9,), 3), ((), 37)])
+def test_every_query_conjugates_as_numpy_and_scipy_do(rng, dtype, name, batch, dim):
+    """Against those alone, so that a conjugate that is misplaced in the shared references too cannot hide."""
+    model = make(name, batch, dtype, dim)
+    rows = draw(rng, model, *batch, 130)
+    model.update_many(*split(model, rows))
     check(rng, model, rows)
 
 
@@ -265,21 +160,6 @@ def test_a_tone_through_a_delay_line_under_forgetting(rng, dtype, call):
     assert_close(model.coef, X[-1].conj() * y[-1] / 4, dtype)
 
 
-@pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.parametrize("bad", [complex(np.nan, 1), complex(1, np.nan), complex(1, np.inf)])
-def test_either_part_can_fail_an_item(rng, dtype, name, bad):
-    model = make(name, 3, dtype)
-    rows = draw(rng, model, 3, 12)
-    model.update_many(*split(model, rows))
-    before = said(model, np.ones(DIM))
-    rows[0, 0, 0] = rows[2, 0, -1] = bad
-    failed = [Status.NOT_FINITE, 0, Status.NOT_FINITE]
-    assert_array_equal(model.update(*split(model, rows[:, 0]), return_status=True), failed)
-    assert_array_equal(model.update_many(*split(model, rows), return_status=True), failed)
-    assert_array_equal(model.scan(*split(model, rows[:, :1]), record="count", return_status=True)[1][:, 0], failed)
-    assert_same_readings(said(model, np.ones(DIM)), before, [0, 2])
-
-
 @both_kinds
 def test_a_part_that_complex64_cannot_hold_is_not_finite(name):
     model = make(name, 2, np.complex64, dim=1)
@@ -338,7 +218,7 @@ def test_frames(rng, dtype, name):
     check(rng, model, rows)
 
 
-@pytest.mark.parametrize("name", ["covariance-forgetting", "regression-forgetting"])
+@pytest.mark.parametrize("name", ["covariance-forgetting", "regression-held-ridge"])
 def test_what_must_be_real(rng, name):
     model, real = make(name, 2), make(name, 2, float)
     rows = draw(rng, model, 2)

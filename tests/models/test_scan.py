@@ -11,10 +11,10 @@ from cholup import RecursiveLeastSquares, Status
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_lanes_that_failures_put_out_of_phase(cpu_backend, dtype, rng, name):
-    model = make(name, 11, dtype=dtype)
+def test_lanes_that_failures_put_out_of_phase(cpu_backend, any_dtype, rng, name):
+    model = make(name, 11, dtype=any_dtype)
     rows, keywords = awkward(rng, model, 11, 30)
-    check_scan(model, rows, min_samples=2 * (dtype == np.float32), items=[(1,), (7,), (10,)], **keywords)
+    check_scan(model, rows, min_samples=2 * (any_dtype.char in "fF"), items=[(1,), (7,), (10,)], **keywords)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -47,26 +47,26 @@ def test_a_stream_cut_anywhere(cpu_backend, rng, name):
 
 
 @pytest.mark.parametrize("name", ["gaussian-ridge-reliability", "fit", "fit-held-ridge", "fit-window"])
-@pytest.mark.parametrize("dim", [40, 100])
-def test_one_wide_item(cpu_backend, rng, name, dim):
+@pytest.mark.parametrize(("dim", "dtype"), [(40, "f8"), (100, "f8"), (37, "c16")])
+def test_one_wide_item(cpu_backend, rng, name, dim, dtype):
     settings = {"window": dim + 15} if "window" in name else {} if name == "fit" else {"forgetting": 0.99}
-    model, count = make(name, dim=dim, **settings), 2 * dim + 40
+    model, count = make(name, dim=dim, dtype=dtype, **settings), 2 * dim + 40
     rows = draw(rng, model, count)
     rows[[3, dim + 20], -1] = np.nan
     check_scan(model, rows, mask=rng.random(count) < 0.95, at=[3, dim + 19, count - 1])
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-@pytest.mark.parametrize("failures", [0, 0.001, 0.1])
-def test_one_long_series(cpu_backend, rng, name, failures):
+@pytest.mark.parametrize(("failures", "dtype"), [(0, "f8"), (0.001, "f8"), (0.1, "f8"), (0.001, "c16")])
+def test_one_long_series(cpu_backend, rng, name, failures, dtype):
     """It is cut into stretches. The items of a full batch are not, and vouch for the rows between those checked."""
-    model, count = make(name), 1900
+    model, count = make(name, dtype=dtype), 1900
     rows, keywords = awkward(rng, model, count, failures=failures)
     keywords["mask"][600:780] = False  # longer than a stretch
     at = [*range(0, count, 157), 779, 780, count - 1]
     path, _ = check_scan(model, rows, min_samples=5, at=at, **keywords)
-    shared = {key: value[None] for key, value in keywords.items()}
-    uncut, _ = make(name, 5).scan(*split(model, rows[None]), record=path, min_samples=5, return_status=True, **shared)
+    batched, shared = make(name, 5, dtype=dtype), {key: value[None] for key, value in keywords.items()}
+    uncut, _ = batched.scan(*split(model, rows[None]), record=path, min_samples=5, return_status=True, **shared)
     for key, values in path.items():
         np.testing.assert_allclose(values, uncut[key][0], rtol=1e-7, atol=1e-10, err_msg=key)
 

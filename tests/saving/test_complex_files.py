@@ -1,24 +1,18 @@
-"""Files and pickles of complex banks and models."""
-
-import pickle
+"""What the files of complex models hold."""
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
-from support.checks import assert_same_bits
-from support.models import VARIANTS, assert_same_readings, complex_normal
 from support.paths import FIXTURES
 
 import cholup
-from cholup import CholeskyBank, RecursiveLeastSquares, StreamingCovariance
+from cholup import RecursiveLeastSquares, StreamingCovariance
 
-KINDS = VARIANTS | {"bank": (CholeskyBank, {})}
 ROWS = (np.arange(21).reshape(7, 3) ** 2 % 11 - 5) + 1j * (np.arange(21).reshape(7, 3) ** 3 % 13 - 6)
 
 
 def feed(holder, rows):
     if isinstance(holder, RecursiveLeastSquares):
-        holder.update_many(rows[..., :2], rows[..., 2:] if holder.targets else rows[..., 2])
+        holder.update_many(rows[..., :2], rows[..., 2])
     else:
         holder.update_many(rows[..., :2])
     return holder
@@ -34,20 +28,6 @@ def gram(triangle, size):
     L, (columns, rows) = np.zeros((size, size), complex), np.triu_indices(size)
     L[rows, columns] = triangle
     return L @ L.conj().T
-
-
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("name", KINDS)
-def test_a_restored_object_goes_on_to_the_bit(cpu_backend, rng, tmp_path, name, dtype):
-    (kind, settings), rows, path = KINDS[name], complex_normal(rng, 2, 19, 25, 4), tmp_path / "file"
-    saved = feed(kind(2, 19, dtype=dtype, **settings), rows[0])
-    saved.save(path)
-    twins = [cholup.load(path), pickle.loads(pickle.dumps(saved))]
-    expected = entries(feed(saved, rows[1]), path)
-    for twin in twins:
-        assert twin.dtype == dtype
-        assert_same_readings(entries(feed(twin, rows[1]), path), expected)
-        assert_same_bits(twin.factors(), saved.factors())
 
 
 def test_entries_are_as_documented(tmp_path):

@@ -1,5 +1,7 @@
 """Inputs, as NumPy arrays. A ``batch`` is an int or a tuple."""
 
+from itertools import product
+
 import numpy as np
 
 # Many small factors are vectorised across items; few or large ones inside each factor. No size fills whole vectors.
@@ -22,11 +24,23 @@ def normal(rng, shape, dtype=np.float64):
 
 
 def signs(rng, shape, dtype=np.float64):
-    """Values of size 1, as on the diagonal of QR's factor. If they may be complex, about half are."""
+    """Values of size 1, as on the diagonal of QR's factor. If they may be complex, a third each are ±1 and ±i."""
     values = rng.choice([-1, 1], shape)
     if np.dtype(dtype).kind == "c":
-        values = np.where(rng.random(shape) < 0.5, values, np.exp(2j * np.pi * rng.random(shape)))
+        values = values * np.choose(rng.integers(3, size=shape), [1, 1j, np.exp(2j * np.pi * rng.random(shape))])
     return values.astype(dtype)
+
+
+def not_finite(dtype):
+    """NaN and the infinities. If they may be complex, each is in one part only."""
+    if np.dtype(dtype).kind == "c":
+        return [complex(1, np.nan), complex(np.inf, 1), complex(1, -np.inf), complex(np.nan, 1)]
+    return [np.nan, np.inf, -np.inf]
+
+
+def spoilt_entries(dtype):
+    """``(entry, value)`` for ways to make a lower factor not finite, on and off the diagonal."""
+    return product([(0, 0), (-1, 0), (-1, -2), (-1, -1)], not_finite(dtype))
 
 
 def ldexp(values, exponents):

@@ -6,7 +6,7 @@ A *row* is a sample: ``x`` for a covariance, ``[x y]`` for a regression.
 import numpy as np
 
 from cholup import RecursiveLeastSquares, StreamingCovariance
-from support import builders, scans
+from support import builders, reference, scans
 from support.checks import assert_matrix, assert_same_bits, assert_scalars, assert_vectors
 
 # One model for each way of keeping data and ridge.
@@ -21,10 +21,6 @@ VARIANTS = {
     "regression-window": (RecursiveLeastSquares, {"window": 19, "ridge": 0.5, "targets": 2}),
 }
 MERGING_VARIANTS = [name for name, (_, settings) in VARIANTS.items() if "window" not in settings]
-
-
-def complex_normal(rng, *shape):
-    return rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
 
 
 class Hosted:
@@ -108,7 +104,7 @@ class Tracked:
         return cls(backend, kind, dim, batch, **own | settings)
 
     def rows(self, rng, *shape):
-        return rng.standard_normal((*shape, self.width)).astype(self.model.dtype)
+        return builders.normal(rng, (*shape, self.width), self.model.dtype).astype(self.model.dtype)
 
     def split(self, rows):
         """The model's positional arguments."""
@@ -124,7 +120,7 @@ class Tracked:
         if use:
             for sample in kept:
                 sample[2] *= self.settings.get("forgetting", 1.0)
-            kept.append([row.astype(np.float64), float(weight), 1.0])
+            kept.append([reference.widened(row), float(weight), 1.0])
         elif window:
             kept.append([np.zeros(self.width), 0.0, 1.0])
         if window:
@@ -167,7 +163,7 @@ class Tracked:
         spread = self._spread(shape, rows, keywords)
         for place in np.ndindex(shape):
             item = place[:-1] if index is None else (int(index[place]) % self.batch[0],)
-            x = spread[0][place][: self.dim].astype(np.float64)
+            x = reference.widened(spread[0][place][: self.dim])
             before = self._expected(item, x, min_samples)
             self._step(item, *(part[place] for part in spread))
             after = self._expected(item, x, min_samples)
@@ -221,11 +217,11 @@ class Tracked:
             assert np.isnan(said["covariance"]).all()
             return
         ridge = self.settings.get("ridge", 0.0) * np.eye(self.dim)
-        scatter, uncentred = ((weight * part.T) @ part / divisor + ridge for part in (rows - mean, rows))
+        scatter, uncentred = ((weight * part.T) @ part.conj() / divisor + ridge for part in (rows - mean, rows))
         assert_matrix(said["covariance"], scatter, self.model.dtype, largest=uncentred, steps=len(rows))
 
     def _check_fit(self, said, rows, weight, fade):
-        assert said["coef"].dtype == said["rss"].dtype == self.model.dtype
+        assert (said["coef"].dtype, said["rss"].dtype) == (self.model.dtype, builders.real(self.model.dtype))
         ridge = self.settings.get("ridge", 0.0)
         if self.settings.get("ridge_fades"):
             ridge *= self.settings.get("forgetting", 1.0) ** len(rows)
@@ -234,7 +230,7 @@ class Tracked:
         assert said["rank"] == (np.linalg.matrix_rank(X) if X.size else 0)  # NumPy 2.0 refuses an empty X
         assert_coef(said["coef"], X, y, steps=len(X))
         X, y = self.split(weighted)
-        coef = said["coef"].astype(np.float64).T
-        size = np.linalg.norm(np.abs(X) @ np.abs(coef) + np.abs(y), axis=0).astype(self.model.dtype)
+        coef = reference.widened(said["coef"]).T
+        size = np.linalg.norm(np.abs(X) @ np.abs(coef) + np.abs(y), axis=0).astype(said["rss"].dtype)
         misfit = np.linalg.norm(X @ coef - y, axis=0)
         assert_vectors(np.stack([np.sqrt(said["rss"]), size], -1), np.stack([misfit, size], -1), steps=len(X))

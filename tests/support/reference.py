@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.stats
 
 
 def widened(values, precision=np.float64):
@@ -80,3 +81,12 @@ def solves(L, b):
         forward[own] = scipy.linalg.solve_triangular(factor, b[own].T, lower=True).T
         backward[own] = scipy.linalg.solve_triangular(factor, b[own].T, lower=True, trans="C").T
     return {"solve_vec": solved, "whiten": forward, "adjoint": backward, "inv_quad": (abs(forward) ** 2).sum(axis=-1)}
+
+
+def logpdf(x, mean, covariance):
+    """A complex Gaussian is circular, so it is a real one of twice the size."""
+    gap = x - mean
+    if np.iscomplexobj(covariance):
+        gap = np.r_[gap.real, gap.imag]
+        covariance = np.block([[covariance.real, -covariance.imag], [covariance.imag, covariance.real]]) / 2
+    return scipy.stats.multivariate_normal.logpdf(gap, cov=covariance)

@@ -7,6 +7,7 @@ problem's condition and length magnify the rounding of the float64 state.
 import numpy as np
 
 from cholup import RecursiveLeastSquares, Status, StreamingCovariance
+from support import builders, reference
 from support.checks import TOLERANCES
 
 RECORDS = {
@@ -15,6 +16,7 @@ RECORDS = {
 }
 BEFORE = {"mahalanobis", "logpdf", "forecast", "forecast_std"}
 ALWAYS = {"rank": np.int64, "count": np.float64, "n_samples": np.int64}  # reported whatever min_samples is
+LIKE_SAMPLES = {"mean", "covariance", "forecast", "coef"}  # the other names are real in a complex model too
 
 
 def records(model):
@@ -31,7 +33,7 @@ def split(model, rows):
 
 def draw(rng, model, *shape):
     width = model.dim + (0 if isinstance(model, StreamingCovariance) else model.targets or 1)
-    return rng.standard_normal((*shape, width)).astype(model.dtype)
+    return builders.normal(rng, (*shape, width), model.dtype).astype(model.dtype)
 
 
 def _moments(model, rows, weight, fade, x):
@@ -41,19 +43,20 @@ def _moments(model, rows, weight, fade, x):
     if not (count := faded.sum()):
         return found
     mean = faded @ rows / count
-    found["mean"] = mean, np.sqrt(faded @ rows**2 / count), 1
+    found["mean"] = mean, np.sqrt(faded @ np.abs(rows) ** 2 / count), 1
     divisor = count - faded @ (faded if model.weighting == "reliability" else fade) / count
     if divisor < 1e-12 * count:
         return found
-    covariance = (faded * (rows - mean).T) @ (rows - mean) / divisor + model.ridge * np.eye(dim)
-    size = np.sqrt(faded @ rows**2 / divisor + model.ridge)
+    covariance = (faded * (rows - mean).T) @ (rows - mean).conj() / divisor + model.ridge * np.eye(dim)
+    size = np.sqrt(faded @ np.abs(rows) ** 2 / divisor + model.ridge)
     found["covariance"] = covariance, np.outer(size, size), count / divisor
     values, vectors = np.linalg.eigh(covariance)
     if values[0] > 1e-14 * size @ size and np.isfinite(x).all():
-        distance, growth = ((x - mean) @ vectors) ** 2 @ (1 / values), size @ size / values[0] * count / divisor
-        terms = np.array([distance, *np.log(2 * np.pi * values)])
+        distance = np.abs((x - mean) @ vectors.conj()) ** 2 @ (1 / values)
+        growth, share = size @ size / values[0] * count / divisor, 1 if np.iscomplexobj(rows) else 0.5
+        terms = np.array([distance, *np.log(np.pi / share * values)])
         found["mahalanobis"] = distance, distance + 1, growth
-        found["logpdf"] = -terms.sum() / 2, np.abs(terms).sum() + 1, growth
+        found["logpdf"] = -share * terms.sum(), np.abs(terms).sum() + 1, growth
     return found
 
 
@@ -64,14 +67,14 @@ def _fit(model, rows, weight, fade, x, ridge_fade):
     U, values, V = np.linalg.svd(np.vstack([X, np.sqrt(ridge) * np.eye(dim)]), full_matrices=False)
     rank = int((values > 1e-11 * values[0]).sum())
     U, values, V = U[: len(X), :rank], values[:rank], V[:rank]
-    coef, growth = (y.T @ U / values) @ V, (values[0] / values[-1]) ** 2 if rank else 1
+    coef, growth = (y.T @ U.conj() / values) @ V.conj(), (values[0] / values[-1]) ** 2 if rank else 1
     length = np.linalg.norm(coef, axis=1) + (np.linalg.norm(y, axis=0) / values[0] if rank else 0)
     size = np.linalg.norm(np.abs(X) @ np.abs(coef.T) + np.abs(y), axis=0)
-    rss = ((X @ coef.T - y) ** 2).sum(axis=0)
+    rss = (np.abs(X @ coef.T - y) ** 2).sum(axis=0)
 
     def spread(x):
-        inside = np.linalg.norm(x - x @ V.T @ V, axis=-1) <= 1e-9 * np.linalg.norm(x, axis=-1)
-        return np.where(inside, np.linalg.norm(x @ V.T / values, axis=-1), np.nan)
+        inside = np.linalg.norm(x - x @ V.conj().T @ V, axis=-1) <= 1e-9 * np.linalg.norm(x, axis=-1)
+        return np.where(inside, np.linalg.norm(x @ V.conj().T / values, axis=-1), np.nan)
 
     freedom = (np.count_nonzero(weight) if model.weighting == "reliability" else weight @ fade) - rank
     errors = spread(np.eye(dim)) / (np.sqrt(freedom) if freedom > 0 else np.nan)
@@ -84,7 +87,10 @@ def _fit(model, rows, weight, fade, x, ridge_fade):
     }
     own = slice(None) if model.targets else 0
     found = {name: (value[own], scale[own], growth) for name, (value, scale) in found.items()}
-    return found | {"forecast_std": (std := spread(x), np.nan_to_num(std) + 0 * x.sum(), growth), "rank": (rank, 0, 0)}
+    return found | {
+        "forecast_std": (std := spread(x), np.nan_to_num(std) + 0 * abs(x.sum()), growth),
+        "rank": (rank, 0, 0),
+    }
 
 
 def expected_values(model, rows, weight, fade, x, ridge_fade, min_samples=0):
@@ -103,8 +109,9 @@ def expected_values(model, rows, weight, fade, x, ridge_fade, min_samples=0):
 
 def assert_value(name, actual, expected, dtype, where=""):
     value, scale, growth = expected
-    assert (actual.shape, actual.dtype) == (np.shape(value), ALWAYS.get(name, dtype)), name
-    bound = scale * (TOLERANCES[np.dtype(float)].factor * growth + (actual.dtype == "f") * np.finfo("f").eps)
+    dtype = ALWAYS.get(name, dtype if name in LIKE_SAMPLES else builders.real(dtype))
+    assert (actual.shape, actual.dtype) == (np.shape(value), dtype), name
+    bound = scale * (TOLERANCES[np.dtype(float)].factor * growth + (actual.real.dtype == "f") * np.finfo("f").eps)
     right = (np.abs(actual - value) <= bound) | (np.isnan(actual) & np.isnan(value))
     if name in BEFORE:  # an x that is not finite has no scale, and may give an infinity
         right |= np.isnan(scale) & np.isinf(actual)
@@ -115,7 +122,7 @@ class Series:
     """All that one item is given, from its first row on."""
 
     def __init__(self, model, rows, weight=1.0, forgetting=None, mask=True):
-        self.model, self.rows, count = model, rows.astype(np.float64), len(rows)
+        self.model, self.rows, count = model, reference.widened(rows), len(rows)
         weight, mask = np.broadcast_to(weight, count).astype(float), np.broadcast_to(mask, count) != 0
         self.learned = np.where(weight[:, None] == 0, 0, self.rows)  # a weightless row may hold NaN
         self.failed = mask & ~(np.isfinite(self.learned).all(axis=1) & np.isfinite(weight))
@@ -208,7 +215,7 @@ def awkward(rng, model, *shape, failures=0.1):
     """Rows of which some are not finite, and the keywords: weights with zeros, a mask, and forgetting with 0 and 1."""
     rows = draw(rng, model, *shape)
     bad = rng.random(shape) < failures
-    rows[bad, rng.integers(rows.shape[-1], size=bad.sum())] = rng.choice([np.nan, np.inf], bad.sum())
+    rows[bad, rng.integers(rows.shape[-1], size=bad.sum())] = rng.choice(builders.not_finite(rows.dtype)[:2], bad.sum())
     keywords = {"weight": rng.choice([0, 0.5, 1, 1, 2, 3.25], shape), "mask": rng.random(shape) < 0.85}
     if model.forgetting < 1:
         keywords["forgetting"] = rng.choice([0, 0.5, 0.75, 1], shape, p=[0.06, 0.24, 0.4, 0.3])

@@ -52,6 +52,7 @@ def test_matrices(backend, dtype, shape, rng):
     A = backend.host(CholeskyBank.from_factors(backend.array(L)).matrices())
     assert A.dtype == dtype
     assert_matrix(A, reference.gram(L), dtype)
+    assert dtype.kind != "c" or np.array_equal(A, reference.adjoint(A))
 
 
 @pytest.mark.parametrize("name", ["update", "downdate"])

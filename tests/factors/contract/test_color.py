@@ -1,5 +1,6 @@
 """`color` equals NumPy's product."""
 
+import itertools
 import sys
 
 import numpy as np
@@ -42,9 +43,10 @@ def test_singular_factors_and_values_that_are_not_finite(hold, dtype, rng, batch
     L[0], L[1, :, 2], L[2, -1, -1] = 0, 0, 0
     check(hold(L), L, z)
     expected = {adjoint: product(L, z, adjoint) for adjoint in [False, True]}
-    L[1, -1, 0], z[0, 2, -1], bad = np.inf, np.nan, np.zeros((sides, batch), bool)
+    bad = np.zeros((sides, batch), bool)
     bad[:, 1] = bad[0, 2] = True
-    for adjoint in expected:
+    for value, adjoint in itertools.product(builders.not_finite(dtype), expected):
+        L[1, -1, 0] = z[0, 2, -1] = value
         result = hold(L).query("color", z, adjoint=adjoint)
         assert np.isnan(result[bad]).all()
         assert_vectors(result[~bad], expected[adjoint][~bad])

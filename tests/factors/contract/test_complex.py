@@ -5,21 +5,16 @@ from functools import partial
 import numpy as np
 import pytest
 from support import builders, reference
-from support.builders import ldexp
 from support.checks import (
     assert_factor,
-    assert_factors_matrix,
     assert_same_bits,
     assert_scalars,
-    assert_status,
     assert_vectors,
 )
 from support.holders import HOLDERS
 
 import cholup
-from cholup import CholeskyBank, Status
-
-NOT_FINITE = [complex(*parts) for value in [np.nan, np.inf, -np.inf] for parts in [(value, 1), (1, value)]]
+from cholup import CholeskyBank
 
 
 @pytest.fixture(params=["complex64", "complex128"])
@@ -78,32 +73,6 @@ def test_an_upper_factor_means_its_adjoint_times_itself(cpu_backend, dtype, shap
     assert_vectors(CholeskyBank.from_factors(R, lower=False).matrices(), A)
 
 
-def test_diagonals_with_any_phase_come_out_real(hold, dtype, shape, rng):
-    L, x = builders.problem(rng, *shape, dtype)
-    x[0] = 0
-    for phases in [np.exp(2j * np.pi * rng.random(x.shape)), rng.choice([1j, -1j, 1, -1], x.shape)]:
-        given = np.tril(L * phases[:, None].astype(dtype))
-        for name, samples, weight in [*changes(x), ("update", x, 0.0), ("update_many", changes(x)[-1][1], 0.0)]:
-            held = hold(given)
-            held.call(name, samples, weight=weight)
-            assert_factor(held.factors(), reference.updated(given, x, weight), steps=2)
-
-
-@pytest.mark.parametrize("lower", [True, False])
-def test_resizing_makes_every_pivot_real(cpu_backend, dtype, rng, lower):
-    oriented = np.asarray if lower else reference.adjoint
-    A = reference.gram(builders.factors(rng, 19, 6, dtype))
-    for position in range(6):
-        smaller = np.delete(np.delete(A, position, -1), position, -2)
-        large, small = (
-            oriented(reference.cholesky(M) * np.exp(1j * rng.uniform(1, 6, (19, 1, M.shape[-1])))).astype(dtype)
-            for M in [A, smaller]
-        )
-        assert_factor(oriented(cholup.delete(large, position, lower=lower)), reference.cholesky(smaller))
-        inserted = cholup.insert(small, position, A[..., position], lower=lower)
-        assert_factor(oriented(inserted), reference.cholesky(A), steps=2)
-
-
 @pytest.mark.parametrize("lower", [True, False])
 @pytest.mark.parametrize("junk", [3.0, np.nan, np.inf])
 def test_insert_ignores_the_imaginary_part_of_the_diagonal_entry(cpu_backend, dtype, lower, junk):
@@ -116,67 +85,6 @@ def test_insert_ignores_the_imaginary_part_of_the_diagonal_entry(cpu_backend, dt
         np.testing.assert_array_equal(cholup.insert(L, position, column, lower=lower), expected, strict=True)
 
 
-def test_either_part_of_a_vector_is_not_finite(hold, dtype, shape, rng):
-    L, x = builders.problem(rng, *shape, dtype)
-    failed = builders.some(rng, len(L))
-    for count, value in enumerate(NOT_FINITE):
-        for name, samples, weight in changes(x):
-            bad, held = samples.copy(), hold(L)
-            bad[failed, ..., -(count % 4)] = value
-            assert_status(held.call(name, bad, weight=weight, return_status=True), failed * Status.NOT_FINITE)
-            assert_same_bits(held.factors()[failed], L[failed])
-            assert_factor(held.factors(), reference.updated(L, x, weight, mask=~failed), steps=2)
-        bad = x.copy()
-        bad[failed, -(count % 4)] = value
-        for name in ["solve_vec", "whiten", "inv_quad"]:
-            result, status = hold(L).query(name, bad, return_status=True)
-            assert_status(status, failed * Status.NOT_FINITE)
-            assert np.isnan(result[failed]).all()
-        assert np.isnan(hold(L).query("color", bad)[failed]).all()
-
-
-@pytest.mark.parametrize("entry", [(0, 0), (3, 3), (-1, 0), (-1, -2), (-1, -1)], ids=str)
-def test_either_part_of_a_factor_is_not_finite(hold, dtype, shape, rng, entry):
-    L, x = builders.problem(rng, *shape, dtype)
-    failed = builders.some(rng, len(L))
-    for value in NOT_FINITE[:4]:
-        L[failed, *entry] = value
-        for name, samples, weight in changes(x) + changes(0 * x):
-            status = hold(L).call(name, samples, weight=weight, return_status=True)
-            assert_status(status, failed * Status.BAD_FACTOR)
-        for name in ["solve_vec", "whiten", "inv_quad"]:
-            assert_status(hold(L).query(name, x, return_status=True)[1], failed * Status.BAD_FACTOR)
-        assert np.isnan(hold(L).query("color", x)[failed]).all()
-
-
-@pytest.mark.parametrize("value", NOT_FINITE[:4], ids=str)
-def test_resizing_what_is_not_finite_in_either_part(cpu_backend, dtype, value):
-    L, column = builders.identities(6, 3, dtype), np.tile(np.array([0, 4, 0, 0], dtype), (6, 1))
-    L[0, 0, 0] = L[1, 2, 0] = L[2, 2, 2] = column[3, 0] = column[4, 3] = value
-    bad = [Status.BAD_FACTOR] * 3
-    assert_status(cholup.insert(L, 1, column, return_status=True)[1], bad + [Status.NOT_FINITE] * 2 + [0])
-    with pytest.raises(cholup.FactorError) as caught:
-        cholup.delete(L, 1)
-    assert_status(caught.value.status, [*bad, 0, 0, 0])
-
-
-@pytest.mark.parametrize("direction", [1, -1])
-def test_parts_whose_squares_overflow_or_underflow(hold, dtype, shape, rng, direction):
-    exponent = direction * (83 if dtype == np.complex64 else 665)
-    L, x = builders.problem(rng, *shape, dtype)
-    L = np.tril(L * builders.signs(rng, (len(L), 1, shape[1]), dtype))
-    L[0], x[0] = 1j * np.eye(shape[1]), 1j * x[0].imag / 4
-    for name, samples, weight in changes(x):
-        held = hold(ldexp(L, exponent))
-        held.call(name, ldexp(samples, exponent), weight=weight)
-        assert_factor(ldexp(held.factors(), -exponent), reference.updated(L, x, weight), steps=2)
-    held, expected = hold(ldexp(L, exponent)), reference.solves(L, x)
-    assert_vectors(held.query("whiten", ldexp(x, exponent)), expected["whiten"])
-    assert_vectors(held.query("whiten", ldexp(x, exponent), adjoint=True), expected["adjoint"])
-    logdet = np.linalg.slogdet(reference.gram(L)).logabsdet + 2 * shape[1] * exponent * np.log(2)
-    assert_scalars(held.query("logdet"), logdet)
-
-
 @pytest.mark.parametrize("batch", [(), (35,)])
 def test_a_pivot_whose_parts_add_up_to_more_than_the_largest_number(hold, dtype, batch):
     unit = float(np.finfo(dtype).max) / 5.5
@@ -185,31 +93,6 @@ def test_a_pivot_whose_parts_add_up_to_more_than_the_largest_number(hold, dtype,
     assert_vectors(held.query("whiten", x), np.full(x.shape, 3j / (3 + 4j)))
     held.downdate(x)
     assert_factor(held.factors() / unit, np.full(L.shape, 4))
-
-
-def test_zero_factors(hold, dtype, shape, rng):
-    L, x = np.zeros((*shape, shape[1]), dtype), builders.vectors(rng, *shape, dtype)
-    x[0], x[1, :2] = 0, [0, 2j]
-    for name, samples, weight in changes(x):
-        held = hold(L)
-        status = held.call(name, samples, weight=weight, return_status=True)
-        if weight > 0:
-            assert_factors_matrix(held.factors(), reference.updated_matrix(L, x), steps=2)
-        else:
-            assert_status(status, np.full(len(L), Status.NOT_POSITIVE_DEFINITE))
-            assert_same_bits(held.factors(), L)
-
-
-def test_a_failed_downdate_keeps_the_bits_of_a_complex_diagonal(hold, dtype, shape, rng):
-    L, failed = builders.factors(rng, *shape, dtype), builders.some(rng, shape[0])
-    L = np.tril(L * builders.signs(rng, (len(L), 1, shape[1]), dtype))
-    x = builders.leveraged(rng, L, np.where(failed, 1.25, 0.5))
-    for name, samples, weight in changes(x)[1::2]:
-        held = hold(L)
-        status = held.call(name, samples, weight=weight, return_status=True)
-        assert_status(status, failed * Status.NOT_POSITIVE_DEFINITE)
-        assert_same_bits(held.factors()[failed], L[failed])
-        assert_factor(held.factors(), reference.updated(L, x, -1, mask=~failed), steps=2)
 
 
 def test_vectors_of_any_type_are_cast(hold, dtype, rng):
@@ -252,8 +135,3 @@ def test_a_pivot_whose_modulus_overflows_still_divides(hold, dtype):
     held = hold(np.array([[complex(size, size)]], dtype))
     assert_vectors(held.query("whiten", np.array([size / 2], dtype)), [0.25 - 0.25j])
     assert_scalars(held.query("logdet"), np.log(2) + 2 * np.log(size))
-
-
-def test_matrices_are_exactly_hermitian(cpu_backend, dtype, rng):
-    matrices = CholeskyBank.from_factors(builders.problem(rng, 5, 11, dtype)[0]).matrices()
-    assert np.array_equal(matrices, matrices.conj().mT)

@@ -1,13 +1,13 @@
 """Failure is per item: it has a status, loses nothing, and leaves every other item completed."""
 
+from itertools import cycle, product
+
 import numpy as np
 import pytest
 from support import builders, reference
 from support.checks import assert_factor, assert_same_bits, assert_status
 
 from cholup import FactorError, Status
-
-NOT_FINITE_VALUES = [np.nan, np.inf, -np.inf]
 
 
 def check_failures(held, L, x, weight, decay, failed, cause):
@@ -23,8 +23,7 @@ def test_not_positive_definite(hold_anywhere, dtype, shape, rng):
     L = builders.factors(rng, *shape, dtype)
     failed = builders.some(rng, len(L))
     x = builders.leveraged(rng, L, np.where(failed, 0.75, 0.25))  # Too much only once the decay has been applied.
-    L[failed] *= -1
-    L = np.tril(L)
+    L = np.tril(L * builders.signs(rng, (len(L), 1, shape[1]), dtype))
     check_failures(hold_anywhere(L), L, x, -1, 0.5, failed, Status.NOT_POSITIVE_DEFINITE)
 
 
@@ -53,7 +52,7 @@ def test_vector_not_finite_at_any_position(hold, dtype, rng):
     for dim in [3, 17, 35]:
         L, x = builders.problem(rng, 2 * dim, dim, dtype)
         failed = np.arange(2 * dim) % 2 == 0
-        for weight, value in zip([1, -0.5, 0], NOT_FINITE_VALUES, strict=True):
+        for weight, value in zip(cycle([1, -0.5, 0]), builders.not_finite(dtype)):
             x[failed, np.arange(dim)] = value
             for items in [slice(None), slice(2), slice(-2, None)]:
                 check_failures(hold(L[items]), L[items], x[items], weight, 0.5, failed[items], Status.NOT_FINITE)
@@ -62,7 +61,7 @@ def test_vector_not_finite_at_any_position(hold, dtype, rng):
 def test_weight_not_finite(hold, dtype, shape, rng):
     L, x = builders.problem(rng, *shape, dtype)
     failed = builders.some(rng, len(L))
-    for value in NOT_FINITE_VALUES:
+    for value in builders.not_finite(float):
         check_failures(hold(L), L, x, np.where(failed, value, 1), 0.5, failed, Status.NOT_FINITE)
         check_failures(hold(L), L, x, value, 0.5, np.ones(len(L), bool), Status.NOT_FINITE)
 
@@ -70,7 +69,7 @@ def test_weight_not_finite(hold, dtype, shape, rng):
 @pytest.mark.parametrize("weight", [1, 0, -1])
 def test_factor_not_finite_anywhere_in_a_batch(hold, dtype, rng, weight):
     rows, columns = np.tril_indices(9)
-    for value in NOT_FINITE_VALUES:
+    for value in builders.not_finite(dtype):
         L, x = builders.problem(rng, 2 * len(rows), 9, dtype)
         failed = np.arange(len(L)) % 2 == 0
         L[failed, rows, columns] = value
@@ -81,9 +80,10 @@ def test_factor_not_finite_anywhere_in_a_batch(hold, dtype, rng, weight):
 @pytest.mark.parametrize("weight", [1, -1])
 def test_factor_not_finite_anywhere_in_one_item(hold, dtype, rng, weight):
     L, x = builders.problem(rng, (), 37, dtype)
-    for count, entry in enumerate([(0, 0), (1, 0), (17, 17), (20, 3), (31, 30), (36, 0), (36, 35), (36, 36)] * 3):
+    entries = [(0, 0), (1, 0), (17, 17), (20, 3), (31, 30), (36, 0), (36, 35), (36, 36)]
+    for entry, value in product(entries, builders.not_finite(dtype)):
         bad = L.copy()
-        bad[entry] = NOT_FINITE_VALUES[count % 3]
+        bad[entry] = value
         for vector in [x, 0 * x]:
             assert hold(bad).update(vector, weight=weight, return_status=True) == Status.BAD_FACTOR, entry
 

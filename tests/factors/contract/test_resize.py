@@ -60,8 +60,7 @@ def test_insert_fails_item_by_item(hold, dtype, rng, position):
     A = reference.gram(builders.factors(rng, 9, 5, np.promote_types(dtype, np.float64)))
     L, column = reference.cholesky(without(A, position)).astype(dtype), A[..., position].copy()
     column[0, position], column[1, position], column[2, 3] = -1, 0, 100
-    column[3, 0], column[4, -1] = np.nan, np.inf
-    L[5, 3, 0], L[6, 3, 3] = np.nan, np.inf
+    column[3, 1], column[4, 3] = L[5, 3, 0], L[6, 3, 3] = builders.not_finite(dtype)[:2]
     expected = [Status.NOT_POSITIVE_DEFINITE] * 3 + [Status.NOT_FINITE] * 2 + [Status.BAD_FACTOR] * 2 + [0, 0]
     held = hold(L)
     result, status = held.query("insert", position, column, return_status=True)
@@ -85,15 +84,16 @@ def test_insert_after_a_zero_pivot_is_singular(hold, dtype):
     assert_status(status, Status.SINGULAR)
 
 
-def test_delete_reports_a_factor_that_is_not_finite(hold, rng):
-    L = builders.factors(rng, 4, 4)
+def test_delete_reports_a_factor_that_is_not_finite(hold, dtype, rng):
+    L = builders.factors(rng, 4, 4, dtype)
     expected = reference.cholesky(without(reference.gram(L[3]), 1))
-    L[0, 3, 0], L[1, 3, 1], L[2, 3, 3] = np.nan, np.inf, np.nan
-    held = hold(L)
-    with pytest.raises(FactorError) as caught:
-        held.query("delete", 1)
-    assert_status(held.backend.host(caught.value.status), [Status.BAD_FACTOR] * 3 + [Status.OK])
-    assert_factor(as_lower(held, held.backend.host(caught.value.result))[3], expected)
+    for value in builders.not_finite(dtype):
+        L[0, 3, 0] = L[1, 3, 1] = L[2, 3, 3] = value
+        held = hold(L)
+        with pytest.raises(FactorError) as caught:
+            held.query("delete", 1)
+        assert_status(held.backend.host(caught.value.status), [Status.BAD_FACTOR] * 3 + [Status.OK])
+        assert_factor(as_lower(held, held.backend.host(caught.value.result))[3], expected)
 
 
 def test_one_column_for_every_item_and_empty_batches(hold):

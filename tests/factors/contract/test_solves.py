@@ -1,6 +1,7 @@
 """Solves, quadratic forms and determinants equal SciPy's, and a failed vector alone gets NaN."""
 
 from functools import cache
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_zero_pivot(hold, dtype, shape, rng):
 def test_vector_not_finite(hold, dtype, shape, rng):
     L, b = problem(rng, *shape, dtype)
     failed, expected = builders.some(rng, b.shape[:-1]), reference.solves(L, b)
-    for position, value in [(0, np.nan), (-1, -np.inf)]:
+    for position, value in zip(cycle([0, -1]), builders.not_finite(dtype)):
         bad = b.copy()
         bad[failed, position] = value
         check(hold(L), bad, expected, np.where(failed, Status.NOT_FINITE, Status.OK))
@@ -111,7 +112,7 @@ def test_factor_not_finite(hold, dtype, shape, rng):
     L, b = problem(rng, *shape, dtype)
     failed, expected = builders.some(rng, len(L)), reference.solves(L, b)
     b[0, failed] = 0
-    for entry, value in [((0, 0), np.inf), ((-1, 0), np.nan), ((-1, -2), -np.inf), ((-1, -1), np.inf)]:
+    for entry, value in builders.spoilt_entries(dtype):
         bad = L.copy()
         bad[failed, *entry] = value
         check(hold(bad), b, expected, np.where(failed, Status.BAD_FACTOR, Status.OK))
@@ -128,10 +129,12 @@ def test_result_overflows(hold, dtype, shape, rng):
 @pytest.mark.parametrize("direction", [1, -1])
 def test_extreme_magnitudes(hold, dtype, shape, rng, direction):
     L, b = problem(rng, *shape, dtype)
+    L *= builders.signs(rng, (len(L), 1, shape[2]), dtype)
     exponent = direction * (83 if builders.real(dtype) == np.float32 else 665)
     expected = reference.solves(L, b)
     held, scaled = hold(builders.ldexp(L, exponent)), builders.ldexp(b, exponent)
     assert_vectors(held.query("whiten", scaled), expected["whiten"])
+    assert_vectors(held.query("whiten", scaled, adjoint=True), expected["adjoint"])
     assert_vectors(builders.ldexp(held.query("solve_vec", scaled), exponent), expected["solve_vec"], steps=2)
     assert_scalars(held.query("inv_quad", scaled), expected["inv_quad"], steps=2)
     logdet = np.linalg.slogdet(reference.gram(L)).logabsdet + 2 * shape[2] * exponent * np.log(2)

@@ -86,6 +86,7 @@ def test_downdate_just_past_singular_fails(hold, dtype, shape, rng):
 @pytest.mark.parametrize("varying", ["item", "row"])
 def test_extreme_magnitudes(hold, dtype, shape, rng, weight, varying):
     L, x = builders.problem(rng, *shape, dtype)
+    L *= builders.signs(rng, (len(L), 1, shape[1]), dtype)
     pattern = np.resize([1, -1, 0], (len(L), 1)) if varying == "item" else rng.integers(-1, 2, x.shape)
     exponents = EXTREME_EXPONENT[builders.real(dtype)] * pattern
     held = hold(builders.ldexp(L, exponents[..., None]))

@@ -152,19 +152,19 @@ def test_failure_at_the_last_pivot_of_the_last_row(hold_anywhere, dtype, shape, 
     failed = builders.some(rng, len(L))
     X[failed, -1] = 0
     X[failed, -1, -1] = 10
-    L[failed] = np.tril(-L[failed])
+    L = np.tril(L * builders.signs(rng, (len(L), 1, shape[2]), dtype))
     for weight in [-1.0, np.where(np.arange(shape[1]) < shape[1] - 1, 1, -1)[None]]:
         check(hold_anywhere(L), L, X, failed, Status.NOT_POSITIVE_DEFINITE, weight=weight, decay=0.875)
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_not_finite_in_a_late_row(hold, dtype, shape, rng, value):
+def test_not_finite_in_a_late_row(hold, dtype, shape, rng):
     L, X = builders.block_problem(rng, *shape, dtype)
     failed = builders.some(rng, len(L))
     bad_X, bad_weight = X.copy(), np.ones(X.shape[:-1])
-    bad_X[failed, -1, -1], bad_weight[failed, -1] = value, -value
-    for rows, weight in [(bad_X, 1.0), (bad_X, 0.0), (bad_X, -0.5), (X, bad_weight)]:
-        check(hold(L), L, rows, failed, Status.NOT_FINITE, weight=weight, decay=0.5)
+    for value in builders.not_finite(dtype):
+        bad_X[failed, -1, -1], bad_weight[failed, -1] = value, -abs(value)
+        for rows, weight in [(bad_X, 1.0), (bad_X, 0.0), (bad_X, -0.5), (X, bad_weight)]:
+            check(hold(L), L, rows, failed, Status.NOT_FINITE, weight=weight, decay=0.5)
 
 
 def test_a_row_that_is_not_finite_is_the_cause_only_if_in_use(hold, dtype, shape, rng):
@@ -180,7 +180,7 @@ def test_factor_not_finite(hold, dtype, rng, weight):
     for batch, dim in [(37, 7), (2, 70)]:
         L, X = builders.block_problem(rng, batch, 3, dim, dtype)
         failed = builders.some(rng, batch)
-        for entry, value in [((0, 0), np.inf), ((-1, 0), np.nan), ((-1, -2), -np.inf), ((-1, -1), np.nan)]:
+        for entry, value in builders.spoilt_entries(dtype):
             bad = L.copy()
             bad[failed, *entry] = value
             check(hold(bad), bad, X, failed, Status.BAD_FACTOR, weight=weight)
@@ -261,6 +261,7 @@ def test_zero_start(hold, dtype, rng):
         for count in [2, dim - 1, dim, 70]:
             check_backward_error(hold(L), L, builders.rows(rng, batch, count, dim, dtype))
         check_backward_error(hold(L), L, np.zeros((batch, 3, dim), dtype))
+        check(hold(L), L, builders.rows(rng, batch, 2, dim, dtype), True, Status.NOT_POSITIVE_DEFINITE, weight=-1.0)
 
 
 def test_zero_pivots_above_ordinary_columns(hold, dtype, shape, rng):
@@ -291,6 +292,7 @@ def test_removal_that_leaves_a_tiny_first_pivot(hold, dtype, shape, rng):
 @pytest.mark.parametrize("varying", ["item", "variable"])
 def test_extreme_magnitudes(hold, dtype, shape, rng, varying):
     L, X = builders.block_problem(rng, *shape, dtype)
+    L *= builders.signs(rng, (len(L), 1, shape[2]), dtype)
     pattern = np.resize([1, -1, 0], (len(L), 1)) if varying == "item" else rng.integers(-1, 2, L.shape[:-1])
     exponents = EXTREME_EXPONENT[builders.real(dtype)] * pattern
     for weight in [1, -1]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from support import models
+from support import builders, models
 from support.checks import assert_factor, assert_same_bits, assert_vectors
 from support.models import Hosted, assert_same_readings
 
@@ -31,10 +31,10 @@ def learn(held, rows, **how):
     return held.update(rows[..., :-2], rows[..., -2:] if held.targets else rows[..., -1], **how)
 
 
-def filled(backend, name, rng, size=5):
+def filled(backend, name, rng, size=5, **changes):
     """Items with different numbers of samples, so that some are deficient and no two windows are in step."""
-    held, index = make(backend, name, size), np.repeat(np.arange(size), np.resize([7, 0, 1, 4, 6], size))
-    learn(held, rng.standard_normal((len(index), DIM + 2)), index=index)
+    held, index = make(backend, name, size, **changes), np.repeat(np.arange(size), np.resize([7, 0, 1, 4, 6], size))
+    learn(held, builders.normal(rng, (len(index), DIM + 2), held.dtype), index=index)
     return held
 
 
@@ -51,13 +51,14 @@ def assert_alike(actual, expected):
 
 
 @every_kind
-def test_moved_items_continue(backend, name, rng):
-    source, target, order = filled(backend, name, rng), filled(backend, name, rng), np.array([3, 0, 4, 1, 2])
+def test_moved_items_continue(backend, name, wide_dtype, rng):
+    source, target = (filled(backend, name, rng, dtype=wide_dtype) for _ in range(2))
+    order = np.array([3, 0, 4, 1, 2])
     readings(target)  # what it remembers has to go
     target.put(np.argsort(order), source)
     parts = [source.take(3), source.take(order[:0]), source.take(order[1:])]
     moved = [source.take(order), target, Hosted(backend, cholup.concatenate(part.model for part in parts))]
-    for rows in rng.standard_normal((6, 5, DIM + 2)):
+    for rows in builders.normal(rng, (6, 5, DIM + 2), wide_dtype):
         expected = readings(source, order)
         learn(source, rows)
         for held in moved:
@@ -221,15 +222,15 @@ def test_index_equals_take_whatever_came_before(backend, name, rng):
 
 
 @pytest.mark.parametrize("name", models.VARIANTS)
-def test_factors_equal_scipy(backend, name, dtype, rng):
-    tracked = models.Tracked.variant(backend, name, DIM, 2, dtype=dtype).feed(rng, 23)
+def test_factors_equal_scipy(backend, name, any_dtype, rng):
+    tracked = models.Tracked.variant(backend, name, DIM, 2, dtype=any_dtype).feed(rng, 23)
     for ddof in [0] if tracked.fits else [0, 1]:
         actual = tracked.model.factors() if tracked.fits else tracked.model.factors(ddof)
-        assert actual.dtype == dtype
+        assert actual.dtype == any_dtype
         for (item,), kept in tracked.samples.items():
             X, fade = np.array([row[:DIM] for row, _, _ in kept]), np.array([each[2] for each in kept])
             ridge = tracked.model.ridge * (0.9**23 if tracked.settings.get("ridge_fades") else 1)
-            A = fade * X.T @ X if tracked.fits else np.cov(X.T, aweights=fade, ddof=ddof)
+            A = fade * X.conj().T @ X if tracked.fits else np.cov(X.T, aweights=fade, ddof=ddof)
             assert_factor(actual[item], scipy.linalg.cholesky(A + ridge * np.eye(DIM), lower=True), steps=23)
 
 

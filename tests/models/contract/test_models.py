@@ -23,8 +23,8 @@ every_variant = pytest.mark.parametrize("variant", VARIANTS)
 
 
 @every_variant
-def test_masks_and_weights(backend, dtype, rng, variant):
-    tracked = Tracked.variant(backend, variant, 3, (2, 3), dtype=dtype)
+def test_masks_and_weights(backend, any_dtype, rng, variant):
+    tracked = Tracked.variant(backend, variant, 3, (2, 3), dtype=any_dtype)
     tracked.check()
     for step in range(24):
         rows, weight, mask = tracked.rows(rng, 2, 3), rng.integers(0, 6, (2, 3)) / 2, builders.some(rng, (2, 3), 0.8)
@@ -36,15 +36,15 @@ def test_masks_and_weights(backend, dtype, rng, variant):
 
 @pytest.mark.parametrize("variant", ["covariance", "regression"])
 @pytest.mark.parametrize(("batch", "dim"), [(83, 7), (3, 37)])
-def test_many_items_or_many_variables(backend, rng, variant, batch, dim):
-    tracked = Tracked.variant(backend, variant, dim, batch).feed(rng, 2 * dim)
+def test_many_items_or_many_variables(backend, wide_dtype, rng, variant, batch, dim):
+    tracked = Tracked.variant(backend, variant, dim, batch, dtype=wide_dtype).feed(rng, 2 * dim)
     tracked.update(tracked.rows(rng, batch), mask=builders.some(rng, batch))
     tracked.check()
 
 
 @every_variant
-def test_blocks_equal_single_rows(backend, dtype, rng, variant):
-    tracked = Tracked.variant(backend, variant, 3, 4, dtype=dtype)
+def test_blocks_equal_single_rows(backend, any_dtype, rng, variant):
+    tracked = Tracked.variant(backend, variant, 3, 4, dtype=any_dtype)
     for count in [0, 1, 7, 23]:
         rows, weight, mask = (
             tracked.rows(rng, 4, count),
@@ -58,8 +58,8 @@ def test_blocks_equal_single_rows(backend, dtype, rng, variant):
 
 
 @every_variant
-def test_index_is_single_calls_in_order(backend, rng, variant):
-    tracked = Tracked.variant(backend, variant, 2, 5)
+def test_index_is_single_calls_in_order(backend, wide_dtype, rng, variant):
+    tracked = Tracked.variant(backend, variant, 2, 5, dtype=wide_dtype)
     index = rng.choice([0, 0, 0, 1, 4, 2, 4], 50)
     rows, mask = tracked.rows(rng, 50), builders.some(rng, 50, 0.8)
     rows[~mask] = np.nan
@@ -101,10 +101,11 @@ def test_a_skipped_item_is_not_faded(backend, rng, variant):
 
 
 @every_variant
-def test_a_failed_item_keeps_its_state(backend, rng, variant):
-    tracked = Tracked.variant(backend, variant, 3, 6).feed(rng, 20)
+def test_a_failed_item_keeps_its_state(backend, wide_dtype, rng, variant):
+    tracked = Tracked.variant(backend, variant, 3, 6, dtype=wide_dtype).feed(rng, 20)
     before, rows, weight = tracked.readings(), tracked.rows(rng, 6), np.ones(6)
-    rows[0, 0], rows[1, -1], weight[2], weight[3], rows[4, 1], weight[4] = np.nan, -np.inf, np.nan, np.inf, np.nan, 2
+    rows[0, 0], rows[1, -1], rows[4, 1] = builders.not_finite(wide_dtype)[:3]
+    weight[2:5] = np.nan, np.inf, 2
     expected = [Status.NOT_FINITE] * 5 + [Status.OK]
     assert_status(tracked.update(rows, weight=weight, return_status=True), expected)
     with pytest.raises(FactorError) as caught:
@@ -116,10 +117,11 @@ def test_a_failed_item_keeps_its_state(backend, rng, variant):
 
 
 @every_variant
-def test_one_bad_row_rejects_its_items_block(backend, rng, variant):
-    tracked = Tracked.variant(backend, variant, 3, 5).feed(rng, 6)
+def test_one_bad_row_rejects_its_items_block(backend, wide_dtype, rng, variant):
+    tracked = Tracked.variant(backend, variant, 3, 5, dtype=wide_dtype).feed(rng, 6)
     before, rows, weight, mask = tracked.readings(), tracked.rows(rng, 5, 22), np.ones((5, 22)), np.ones((5, 22), bool)
-    rows[0, 0, 0], rows[1, 21, -1], weight[2, 9], rows[3, 4, 0], mask[3, 4] = np.nan, np.inf, np.inf, np.nan, False
+    rows[0, 0, 0], rows[1, 21, -1], rows[3, 4, 0] = builders.not_finite(wide_dtype)[:3]
+    weight[2, 9], mask[3, 4] = np.inf, False
     status = tracked.update_many(rows, weight=weight, mask=mask, return_status=True)
     assert_status(status, [Status.NOT_FINITE] * 3 + [Status.OK] * 2)
     assert_same_readings(tracked.readings(), before, slice(3))
@@ -136,8 +138,8 @@ def test_the_status_with_index_is_per_sample(backend, rng, variant):
 
 
 @pytest.mark.parametrize("variant", MERGING_VARIANTS)
-def test_merge_takes_the_other_as_later_data(backend, dtype, rng, variant):
-    first, second, third = parts = [Tracked.variant(backend, variant, 3, 4, dtype=dtype) for _ in range(3)]
+def test_merge_takes_the_other_as_later_data(backend, any_dtype, rng, variant):
+    first, second, third = parts = [Tracked.variant(backend, variant, 3, 4, dtype=any_dtype) for _ in range(3)]
     for part, has_data in zip(parts, [[1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 1, 0]], strict=True):
         mask = (rng.random((4, 9)) < 0.8) * np.array(has_data)[:, None]
         part.update_many(part.rows(rng, 4, 9), weight=rng.integers(0, 4, (4, 9)), mask=mask)

@@ -18,8 +18,8 @@ def make(backend):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_every_record_with_every_setting(make, rng, name):
-    model = make(name, 2)
+def test_every_record_with_every_setting(make, wide_dtype, rng, name):
+    model = make(name, 2, dtype=wide_dtype)
     rows, keywords = awkward(rng, model.model, 2, 14)
     check_scan(model, rows, **keywords)
 
@@ -74,8 +74,8 @@ def test_a_failure_carries_the_path_and_a_gap_gets_its_forecast(make, backend):
 
 @pytest.mark.parametrize("name", [*FORGETTING, "fit-window"])
 @pytest.mark.parametrize("call", ["update", "update_many", "index"])
-def test_forgetting_and_n_samples_in_the_other_calls(make, rng, name, call):
-    model = make(name, 2)
+def test_forgetting_and_n_samples_in_the_other_calls(make, wide_dtype, rng, name, call):
+    model = make(name, 2, dtype=wide_dtype)
     rows, keywords = awkward(rng, model.model, 2, 10, failures=0)
     if call == "update_many":
         model.update_many(*split(model.model, rows), **keywords)

@@ -13,8 +13,8 @@ import cholup
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_model_continues_bit_for_bit(backend, dtype, rng, tmp_path, variant):
-    tracked = Tracked.variant(backend, variant, 3, 19, dtype=dtype).feed(rng, 15)
+def test_a_model_continues_bit_for_bit(backend, any_dtype, rng, tmp_path, variant):
+    tracked = Tracked.variant(backend, variant, 3, 19, dtype=any_dtype).feed(rng, 15)
     tracked.update(tracked.rows(rng, 40), index=rng.integers(0, 19, 40))
     model = tracked.model.model
     assert model.save(tmp_path / "model") is None
@@ -30,12 +30,10 @@ def test_a_model_continues_bit_for_bit(backend, dtype, rng, tmp_path, variant):
             assert_same_readings(readings(Hosted(backend, twin)), tracked.readings())
 
 
-def test_a_bank_continues_bit_for_bit(backend, dtype, shape, rng, tmp_path):
+def test_a_bank_continues_bit_for_bit(backend, any_dtype, shape, rng, tmp_path):
     batch, dim = shape
-    bank, x = (
-        cholup.CholeskyBank(dim, batch, init=0.5, dtype=dtype, device=backend.device),
-        builders.vectors(rng, *shape),
-    )
+    bank = cholup.CholeskyBank(dim, batch, init=0.5, dtype=any_dtype, device=backend.device)
+    x = builders.vectors(rng, *shape, any_dtype)
     bank.update(backend.array(x))
     bank.save(tmp_path / "bank")
     twin, mask = cholup.load(tmp_path / "bank", device=backend.device), builders.some(rng, batch)
