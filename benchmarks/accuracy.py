@@ -7,7 +7,8 @@ import cholup
 
 Floats = NDArray[np.floating]
 
-BATCH, DIM = 64, 16
+BATCH, DIM = 16, 16
+MARKS = 10**3, 10**5, 10**6, 10**7
 
 
 def gram(factors: Floats) -> Floats:
@@ -39,20 +40,20 @@ def single_calls(dtype: DTypeLike, first_pivot: float) -> tuple[float, float]:
 
 
 def drift(dtype: DTypeLike, decay: float) -> list[float]:
-    """Return the error after a thousand, a hundred thousand and a million updates."""
+    """Return the error after each number of updates in `MARKS`."""
     rng = np.random.default_rng(0)
     bank = cholup.CholeskyBank(DIM, BATCH, dtype=dtype)
     block = 1000
     ages = np.arange(block)[::-1]
     A = np.zeros((BATCH, DIM, DIM), np.longdouble)
     errors = []
-    for done in range(block, 1_000_001, block):
+    for done in range(block, MARKS[-1] + 1, block):
         samples = rng.standard_normal((block, BATCH, DIM), dtype=dtype)
         for x in samples:
             bank.update(x, decay=decay)
         columns = samples.transpose(1, 2, 0).astype(np.float64, order="C")
         A = decay**block * A + (columns * decay**ages) @ columns.mT
-        if done in (1000, 100_000, 1_000_000):
+        if done in MARKS:
             errors.append(worst_error(gram(bank.factors()), A, A))
     return errors
 
@@ -65,7 +66,7 @@ def main() -> None:
             print(f"{dtype}, first pivot {first_pivot:g}: update {update:.0e}, downdate {downdate:.0e}")
         for decay in (1.0, 0.999):
             errors = ", ".join(f"{error:.0e}" for error in drift(dtype, decay))
-            print(f"{dtype}, decay {decay:g}: after 1e3, 1e5 and 1e6 updates {errors}")
+            print(f"{dtype}, decay {decay:g}: after {MARKS} updates {errors}")
 
 
 if __name__ == "__main__":
