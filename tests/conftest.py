@@ -1,5 +1,6 @@
 """Makes the built package importable, and runs tests over back ends, dtypes, holders and kernel families."""
 
+import os
 import sys
 import zlib
 from functools import partial
@@ -47,6 +48,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # For the workers, which fill the cores already. BLAS's threads spin, and make the references several times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if config.getoption("short_long_double"):
         np.longdouble, np.clongdouble = np.float64, np.complex128
 

@@ -56,7 +56,6 @@ def window_fit(x, y, weight, ages, window, halflife, intercept, ridge):
     return dict(zip(ALL, [coef, stderr, coef / stderr, r2, sigma, count], strict=False))
 
 
-@threadpool_limits.wrap(limits=1, user_api="blas")  # its threads only slow such small fits down
 def check(x, y, weight, sizes, times, rows, window=None, halflife=None, intercept=True, ridge=0.0):
     settings = {"window": window, "halflife": halflife, "intercept": intercept, "ridge": ridge}
     found = rolled(x, y, weight, sizes, times, min_samples=x.shape[1] + intercept + 2, **settings)

@@ -80,7 +80,9 @@ def test_a_weight_too_large_for_single_precision_fails_its_item(cpu_backend, rng
     assert_same_bits(short[0], checked[0])
 
 
-@pytest.mark.parametrize("value", [2**53 + 1, 10**400, Fraction(1, 3), np.longdouble(1), np.timedelta64(1), 1j, "1"])
+@pytest.mark.parametrize(
+    "value", [2**53 + 1, 10**400, Fraction(1, 3), np.dtype("g").type(1), np.timedelta64(1), 1j, "1"]
+)
 def test_other_scalars_are_left_to_the_checks(value):
     assert launcher.plain_update(np.eye(2), None, np.ones(2), value, 1.0, None, None) is None
 
