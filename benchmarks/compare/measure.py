@@ -1,6 +1,5 @@
 """Check and time one contender on one case. This runs in the contender's process."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,8 +38,10 @@ def mean_time(step: Callable[[], object], seconds: float) -> float:
 
 
 def best_time(step: Callable[[], object]) -> float:
-    best, deadline = math.inf, time.perf_counter() + PATIENCE
-    for _ in range(BLOCKS):
+    # At least two blocks: a virtual machine can take ten times as long over memory that is new to it.
+    best = mean_time(step, BLOCK)
+    deadline = time.perf_counter() + PATIENCE - best
+    for _ in range(BLOCKS - 1):
         best = min(best, mean_time(step, BLOCK))
         if time.perf_counter() > deadline:
             break
