@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import linalg, stats
+from threadpoolctl import threadpool_limits
 
 from cholup import Status
 from cholup._cpu import loader
@@ -83,15 +84,28 @@ def test_every_mode_agrees_with_the_joint_gaussian(cpu_backend, count, n, m, ran
     assert not any(found["status"].any() for found in (smoothed, scanned, scored))
 
 
+def test_series_with_the_same_gaps_are_smoothed_together(cpu_backend):
+    Y, *matrices = system(43, 6, 4, 2)
+    Y = np.where(np.isnan(Y[0]), np.nan, np.nan_to_num(Y))
+    found = call("smooth", np.zeros(4), np.eye(4), Y, *matrices)
+    for i, y in enumerate(Y):
+        means, covariances, _ = conditioned(y, *matrices)
+        np.testing.assert_allclose(found["mean"][i], means, atol=1e-9)
+        np.testing.assert_allclose(found["covariance"][i], covariances, atol=1e-9)
+
+
 @pytest.mark.parametrize("mode", ["scan", "smooth"])
-def test_series_that_share_factors_get_the_bits_that_they_would_alone(cpu_backend, mode):
+@pytest.mark.parametrize("late_gap", [0, 69], ids=["in-the-leader", "in-the-last"])
+def test_series_that_share_factors_get_the_bits_that_they_would_alone(cpu_backend, mode, late_gap):
     Y, *matrices = system(70, 9, 5, 3, 2)
     Y, offset = np.nan_to_num(Y), np.ones((70, 9, 5))
-    Y[:, 2, 1], Y[20, 4, 0], Y[30, 5], Y[3, 7, 2], offset[50, 3, 1] = np.nan, np.nan, np.inf, np.nan, np.nan
-    together = call(mode, np.zeros(5), np.eye(5), Y, *matrices, offset)
+    Y[:, 2, 1], Y[20, 4, 0], Y[30, 5], Y[late_gap, 8, 2], offset[50, 3, 1] = np.nan, np.nan, np.inf, np.nan, np.nan
+    starts = np.eye(5) * np.where(np.arange(70) == 9, 2, 1)[:, None, None]
+    with threadpool_limits(1):  # for the longest convoys
+        together = call(mode, np.zeros(5), starts, Y, *matrices, offset)
     assert np.argwhere(together["status"] == Status.NOT_FINITE).tolist() == [[30, 5], [50, 3]]
     for i in range(len(Y)):
-        for name, alone in call(mode, np.zeros(5), np.eye(5), Y[i : i + 1], *matrices, offset[i : i + 1]).items():
+        for name, alone in call(mode, np.zeros(5), starts[i], Y[i : i + 1], *matrices, offset[i : i + 1]).items():
             np.testing.assert_array_equal(together[name][i], alone[0], err_msg=name)
 
 

@@ -34,11 +34,14 @@ cdef double row_nanoseconds(const KalmanJob* job) noexcept:
 
 cdef int convoy_for(const KalmanJob* job) noexcept:
     # Only series with the same matrices can share their factors. Each thread is left a convoy.
-    if (job.scores or job.smooths or job.steps == 1 or job.mask.data != NULL or not (
+    cdef double most = CONVOY_GROUPS, there_and_back = 2 * job.steps * row_nanoseconds(job)
+    if job.smooths:  # Ctrl-C waits for the whole convoy, whose tracks may all turn out to go alone
+        most = min(most, 4 * BETWEEN_SIGNAL_CHECKS / there_and_back) if there_and_back < BETWEEN_SIGNAL_CHECKS else 1
+    if (job.scores or job.steps == 1 or job.mask.data != NULL or not (
             is_shared(&job.F.entries) and is_shared(&job.H.entries)
             and is_shared(&job.Q.entries) and is_shared(&job.R.entries))):
         return 1
-    return <int> min(ceil_div(job.count, LANES * max_threads()), <Py_ssize_t> CONVOY_GROUPS)
+    return <int> min(ceil_div(job.count, LANES * max_threads()), <Py_ssize_t> most)
 
 
 cdef int run_in_stretches(Task task, KalmanJob* job, Py_ssize_t count, Py_ssize_t rows, Py_ssize_t scratch) except -1:
@@ -105,7 +108,9 @@ def run_filters(str mode, tuple shape, Py_ssize_t steps, cnp.ndarray mean, cnp.n
     if not job.smooths:
         run_in_stretches(score_candidates if job.scores else filter_series, &job, job.count, steps, job.scratch_bytes)
     elif 2 * steps * row_nanoseconds(&job) < BETWEEN_SIGNAL_CHECKS:
-        run_in_stretches(smooth_series, &job, job.count, 2 * steps, job.scratch_bytes)
+        job.first, job.stop = 0, 2 * steps
+        run(smooth_series, &job, job.count, LANES * job.convoy, job.stop * row_nanoseconds(&job) / LANES,
+            job.scratch_bytes)
     else:
         smooth_long_series(&job)
 

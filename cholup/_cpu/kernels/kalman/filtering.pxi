@@ -24,6 +24,17 @@ cdef void move_state(const Filter* f, Track* track, bint storing) noexcept nogil
         gather_triangle(track.L, f.job.factor.first, factors, True, NULL, 0)
 
 
+cdef void place_convoy(Filter* f, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Track* track
+    cdef int g
+    f.count = <int> min(ceil_div(stop - start, LANES), <Py_ssize_t> f.job.convoy)
+    for g in range(f.count):
+        track = f.tracks + g
+        place_track(f.job, track, start + g * LANES, stop)
+        move_state(f, track, False)
+        track.follows = g and memcmp(track.L, f.tracks.L, triangular(f.n) * VECTOR_BYTES) == 0
+
+
 cdef inline void begin_row(const Filter* f, Track* track, Py_ssize_t row) noexcept nogil:
     track.at.row = row
     track.live = track.unmarked = lanes_used(&f.job.mask, &track.at)
@@ -96,18 +107,12 @@ cdef void filter_row(Filter* f, Py_ssize_t row) noexcept nogil:
 cdef void filter_series(void* context, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef const KalmanJob* job = <KalmanJob*> context
     cdef Filter f
-    cdef Track* track
     cdef Py_ssize_t row
     cdef int g
     carve_filter(job, &f, scratch)
     while start < stop:
-        f.count = <int> min(ceil_div(stop - start, LANES), <Py_ssize_t> job.convoy)
-        for g in range(f.count):
-            track = f.tracks + g
-            place_track(job, track, start, stop)
-            move_state(&f, track, False)
-            track.follows = g and memcmp(track.L, f.tracks.L, triangular(f.n) * VECTOR_BYTES) == 0
-            start += LANES
+        place_convoy(&f, start, stop)
+        start += f.count * LANES
         for row in range(job.first, job.stop):
             filter_row(&f, row)
         for g in range(f.count):

@@ -51,6 +51,10 @@ cdef struct Track:
     bint follows
     unsigned live  # the lanes that are not masked
     unsigned unmarked  # those of them with no status in this row
+    # Of smoothing.
+    vec* a
+    vec* shift  # Θ₂₁ e
+    real* means  # before each row
 
 
 cdef struct Filter:
@@ -84,9 +88,8 @@ cdef struct Filter:
     # Of smoothing.
     vec* theta  # Θ₂₂, packed
     vec* phi  # Φ₁₁, row after row
-    vec* a
     vec* B  # packed
-    real* history  # the mean and factor before each row
+    real* factors  # the first track's, before each row
 
 
 cdef inline bint is_recorded(const KalmanJob* job, int output) noexcept nogil:
@@ -109,6 +112,7 @@ cdef Py_ssize_t carve_filter(const KalmanJob* job, Filter* f, char* scratch) noe
     # Returns the size of the scratch, and writes none of it when it is NULL.
     cdef char* free = scratch
     cdef Py_ssize_t n = job.n, m = job.m, larger_dim = max(n, m), moving = n * job.predicts, back = n * job.smooths
+    cdef Py_ssize_t history_bytes = (job.steps + 1) * history_lanes(job) * REAL_BYTES  # of one value
     cdef Track unplaced
     cdef Track* track
     cdef int g
@@ -118,6 +122,8 @@ cdef Py_ssize_t carve_filter(const KalmanJob* job, Filter* f, char* scratch) noe
         track = f.tracks + g if scratch != NULL else &unplaced
         track.mean, track.L = carve_lanes(&free, n), carve_lanes(&free, triangular(n))
         track.y, track.seen = carve_lanes(&free, larger_dim), <unsigned*> carve(&free, m * sizeof(unsigned))
+        track.a, track.shift = carve_lanes(&free, back), carve_lanes(&free, back)
+        track.means = <real*> carve(&free, back * history_bytes)
     carve_coefficients(&f.F, &free, 0, moving * n)
     carve_coefficients(&f.Q, &free, moving, triangular(moving))
     carve_coefficients(&f.H, &free, 0, m * n)
@@ -133,8 +139,7 @@ cdef Py_ssize_t carve_filter(const KalmanJob* job, Filter* f, char* scratch) noe
     f.X = carve_lanes(&free, (moving + back) * n)
     f.spare = <vec*> carve(&free, 2 * larger_dim * larger_dim * VECTOR_BYTES + semidefinite_bytes(larger_dim))
     f.theta, f.phi = carve_lanes(&free, triangular(back)), carve_lanes(&free, back * n)
-    f.a, f.B = carve_lanes(&free, back), carve_lanes(&free, triangular(back))
-    f.history = <real*> carve(&free, (job.steps + 1) * (back + triangular(back)) * history_lanes(job) * REAL_BYTES)
+    f.B, f.factors = carve_lanes(&free, triangular(back)), <real*> carve(&free, triangular(back) * history_bytes)
     return free - scratch
 
 
