@@ -69,7 +69,7 @@ test-sanitize: $(VENV)/.requires-build $(VENV)/.requires-test
 		--config-settings=setup-args='-Dc_args=-g1 -fno-sanitize-recover=all' .
 	PYTHONPATH=$(SANITIZED)/site PYTHONMALLOC=malloc LD_PRELOAD="$$(gcc -print-file-name=libasan.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		$(BIN)/python -P -m pytest --capture=sys $(CONTRACT) $(ARGS)
+		$(BIN)/python -P -m pytest --capture=sys $(SPREAD) $(CONTRACT) tests/cpu/test_*_kernel.py $(ARGS)
 
 verify-gpu:
 	@PATH="$(CALLERS_PATH)" $(PYTHON) tests/verify_gpu.py $(ARGS)
