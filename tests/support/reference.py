@@ -83,6 +83,11 @@ def solves(L, b):
     return {"solve_vec": solved, "whiten": forward, "adjoint": backward, "inv_quad": (abs(forward) ** 2).sum(axis=-1)}
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # on aarch64, NumPy warns of both for any complex matrix
+def logdet(A):
+    return np.linalg.slogdet(A).logabsdet
+
+
 def logpdf(x, mean, covariance):
     """A complex Gaussian is circular, so it is a real one of twice the size."""
     gap = x - mean

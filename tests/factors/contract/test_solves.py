@@ -137,7 +137,7 @@ def test_extreme_magnitudes(hold, dtype, shape, rng, direction):
     assert_vectors(held.query("whiten", scaled, adjoint=True), expected["adjoint"])
     assert_vectors(builders.ldexp(held.query("solve_vec", scaled), exponent), expected["solve_vec"], steps=2)
     assert_scalars(held.query("inv_quad", scaled), expected["inv_quad"], steps=2)
-    logdet = np.linalg.slogdet(reference.gram(L)).logabsdet + 2 * shape[2] * exponent * np.log(2)
+    logdet = reference.logdet(reference.gram(L)) + 2 * shape[2] * exponent * np.log(2)
     assert_scalars(held.query("logdet"), logdet)
 
 
@@ -167,7 +167,7 @@ def test_logdet(hold_anywhere, dtype, rng):
         L = builders.factors(rng, batch, dim, dtype) * 2 * builders.signs(rng, dim, dtype)
         result = hold_anywhere(L).query("logdet")
         assert result.dtype == builders.real(dtype)
-        assert_scalars(result, np.linalg.slogdet(reference.gram(L)).logabsdet)
+        assert_scalars(result, reference.logdet(reference.gram(L)))
 
 
 def test_logdet_of_a_singular_factor(hold, dtype):
@@ -209,4 +209,4 @@ def test_logdet_refuses_the_matrix_itself_and_takes_any_factor(cpu_backend, dtyp
             cholup.logdet(matrix)
     R = np.linalg.cholesky(A, upper=True)
     for factor in [R, R + np.tril(A, -1), reference.adjoint(R) + np.triu(A, 1)]:
-        assert_scalars(cholup.logdet(factor), np.linalg.slogdet(reference.widened(A)).logabsdet)
+        assert_scalars(cholup.logdet(factor), reference.logdet(reference.widened(A)))
