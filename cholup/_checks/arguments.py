@@ -27,8 +27,12 @@ from .conversion import as_array, as_floats, working_dtype
 _FACTOR_DTYPES = (FLOAT64, FLOAT32, COMPLEX64, COMPLEX128)
 
 
+def _is_boolean(value: Any) -> bool:
+    return isinstance(value, (bool, np.bool_)) or (type(value) is np.ndarray and value.dtype == bool)
+
+
 def check_flag(name: str, value: Any) -> bool:
-    if value is True or value is False or isinstance(value, np.bool_):
+    if value is True or value is False or (_is_boolean(value) and not np.ndim(value)):
         return bool(value)
     raise TypeError(f"{name} must be True or False, but is {value!r}")
 
@@ -101,8 +105,9 @@ def check_factors(L: Any) -> Array:
     if type(L) is not np.ndarray or L.dtype not in _FACTOR_DTYPES:
         if hasattr(L, "from_factors"):
             raise TypeError("L must be an array, but is a bank: pass bank.factors(), or call its own method if any")
-        if type(L) is tuple and len(L) == 2 and isinstance(L[1], bool) and np.ndim(L[0]) > 1:
-            raise ValueError("L is the pair that scipy.linalg.cho_factor returns: pass L[0], with lower=L[1]")
+        if type(L) is tuple and len(L) == 2 and _is_boolean(L[1]) and np.ndim(L[0]) > np.ndim(L[1]) + 1:
+            lower = np.all(L[1])  # one for each item, all alike
+            raise ValueError(f"L is the pair that scipy.linalg.cho_factor returns: pass L[0], with lower={lower}")
         with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
             factors = as_array("L", L, allow_complex=True)
             factors = cast(factors, working_dtype(factors))

@@ -30,10 +30,15 @@ def test_lower_must_be_a_bool(lower):
 
 @pytest.mark.parametrize("lower", [False, True])
 def test_the_pair_from_cho_factor_is_refused_with_the_fix(lower):
-    L = scipy.linalg.cho_factor([[4.0, 2.0], [2.0, 3.0]], lower=lower)
-    with pytest.raises(ValueError, match=r"pass L\[0\], with lower=L\[1\]"):
-        cholup.solve_vec(L, [6, 5])
-    assert cholup.solve_vec(L[0], [6, 5], lower=L[1]) == pytest.approx([1, 1])
+    """Its flag is an array for a stack, and from SciPy 1.18 on for one matrix too."""
+    A = np.array([[4.0, 2.0], [2.0, 3.0]])
+    L = scipy.linalg.cho_factor(A, lower=lower)[0]
+    for pair in (L, lower), (L, np.array(lower)), scipy.linalg.cho_factor(np.stack([A, A]), lower=lower):
+        with pytest.raises(ValueError, match=rf"pass L\[0\], with lower={lower}"):
+            cholup.solve_vec(pair, [6, 5])
+    for flag in lower, np.array(lower):
+        assert cholup.solve_vec(L, [6, 5], lower=flag) == pytest.approx([1, 1])
+        assert cholup.logdet(cholup.update(L, np.ones(2), lower=flag)) == pytest.approx(np.log(11))
 
 
 def test_options_are_keyword_only():
