@@ -81,7 +81,7 @@ def test_a_weight_too_large_for_single_precision_fails_its_item(cpu_backend, rng
 
 
 @pytest.mark.parametrize(
-    "value", [2**53 + 1, 10**400, Fraction(1, 3), np.dtype("g").type(1), np.timedelta64(1), 1j, "1"]
+    "value", [2**53 + 1, 10**400, Fraction(1, 3), np.dtype("g").type(1), np.timedelta64(1, "s"), 1j, "1"]
 )
 def test_other_scalars_are_left_to_the_checks(value):
     assert launcher.plain_update(np.eye(2), None, np.ones(2), value, 1.0, None, None) is None

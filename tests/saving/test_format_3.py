@@ -21,7 +21,7 @@ def feed_regression(model, lap):
 
 
 def feed_gaussian(model, lap):
-    model.update_many(ROWS, times=START + 100 * lap + np.arange(12).reshape(2, 6) ** 2 // 2)
+    model.update_many(ROWS, times=START + (100 * lap + np.arange(12).reshape(2, 6) ** 2 // 2).astype("m8[ns]"))
     return model.mean, model.count, model.covariance(), (model.time - START).astype(np.int64)
 
 
