@@ -37,7 +37,8 @@ help:
 	@echo "make clean       remove .venv and build"
 
 # The demo needs only the kernels that this machine runs. The other targets add the rest to those.
-demo: $(or $(wildcard $(VENV)/.installed),$(VENV)/.installed-native) $(VENV)/.requires-demo
+WANTS_ALL_ISAS := $(wildcard $(VENV)/.installed)$(filter-out demo,$(MAKECMDGOALS))
+demo: $(VENV)/$(if $(WANTS_ALL_ISAS),.installed,.installed-native) $(VENV)/.requires-demo
 	@$(BIN)/python docs/examples/demo.py
 
 # -P keeps the unbuilt ./cholup off sys.path, so the tests see what the wheel holds.
