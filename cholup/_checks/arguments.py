@@ -105,7 +105,7 @@ def check_factors(L: Any) -> Array:
     if type(L) is not np.ndarray or L.dtype not in _FACTOR_DTYPES:
         if hasattr(L, "from_factors"):
             raise TypeError("L must be an array, but is a bank: pass bank.factors(), or call its own method if any")
-        if type(L) is tuple and len(L) == 2 and _is_boolean(L[1]) and np.ndim(L[0]) > np.ndim(L[1]) + 1:
+        if type(L) in (tuple, list) and len(L) == 2 and _is_boolean(L[1]) and np.ndim(L[0]) > np.ndim(L[1]) + 1:
             lower = np.all(L[1])  # one for each item, all alike
             raise ValueError(f"L is the pair that scipy.linalg.cho_factor returns: pass L[0], with lower={lower}")
         with L.device if on_gpu(L) else contextlib.nullcontext():  # a cast runs where L is
