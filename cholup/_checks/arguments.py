@@ -32,7 +32,7 @@ def _is_boolean(value: Any) -> bool:
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if value is True or value is False or (_is_boolean(value) and not np.ndim(value)):
+    if value is True or value is False or (_is_boolean(value) and not value.ndim):
         return bool(value)
     raise TypeError(f"{name} must be True or False, but is {value!r}")
 

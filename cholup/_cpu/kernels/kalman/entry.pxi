@@ -32,15 +32,24 @@ cdef double row_nanoseconds(const KalmanJob* job) noexcept:
     return work * (3 if job.smooths else 1)
 
 
+cdef inline double there_and_back(const KalmanJob* job) noexcept:
+    # The nanoseconds that smoothing takes for one group.
+    return 2 * job.steps * row_nanoseconds(job)
+
+
+cdef inline bint smooths_in_stretches(const KalmanJob* job) noexcept:
+    return job.smooths and there_and_back(job) >= BETWEEN_SIGNAL_CHECKS
+
+
 cdef int convoy_for(const KalmanJob* job) noexcept:
     # Only series with the same matrices can share their factors. Each thread is left a convoy.
-    cdef double most = CONVOY_GROUPS, there_and_back = 2 * job.steps * row_nanoseconds(job)
-    if job.smooths:  # Ctrl-C waits for the whole convoy, whose tracks may all turn out to go alone
-        most = min(most, 4 * BETWEEN_SIGNAL_CHECKS / there_and_back) if there_and_back < BETWEEN_SIGNAL_CHECKS else 1
-    if (job.scores or job.steps == 1 or job.mask.data != NULL or not (
+    cdef double most = CONVOY_GROUPS
+    if (job.scores or job.steps == 1 or job.mask.data != NULL or smooths_in_stretches(job) or not (
             is_shared(&job.F.entries) and is_shared(&job.H.entries)
             and is_shared(&job.Q.entries) and is_shared(&job.R.entries))):
         return 1
+    if job.smooths:  # Ctrl-C waits for the whole convoy, whose tracks may all turn out to go alone
+        most = min(most, 4 * BETWEEN_SIGNAL_CHECKS / there_and_back(job))
     return <int> min(ceil_div(job.count, LANES * max_threads()), <Py_ssize_t> most)
 
 
@@ -107,12 +116,11 @@ def run_filters(str mode, tuple shape, Py_ssize_t steps, cnp.ndarray mean, cnp.n
     job.scratch_bytes = carve_filter(&job, &unplaced, NULL)
     if not job.smooths:
         run_in_stretches(score_candidates if job.scores else filter_series, &job, job.count, steps, job.scratch_bytes)
-    elif 2 * steps * row_nanoseconds(&job) < BETWEEN_SIGNAL_CHECKS:
-        job.first, job.stop = 0, 2 * steps
-        run(smooth_series, &job, job.count, LANES * job.convoy, job.stop * row_nanoseconds(&job) / LANES,
-            job.scratch_bytes)
-    else:
+    elif smooths_in_stretches(&job):
         smooth_long_series(&job)
+    else:
+        job.first, job.stop = 0, 2 * steps
+        run(smooth_series, &job, job.count, LANES * job.convoy, there_and_back(&job) / LANES, job.scratch_bytes)
 
 
 globals()["run"] = globals().pop("run_filters")  # in Cython's scope, that name is the scheduler's
