@@ -54,7 +54,12 @@ def test_queries_by_index_need_memory_like_their_input(rng, kind):
     assert peak(query, np.stack([x, x]).astype(np.float32), index=index) < 4 * x.nbytes
 
 
-def test_a_step_with_ordinary_arguments_needs_little_more_than_its_status(rng):
-    model, x = RecursiveLeastSquares(8, 20_000, ridge=1.0), rng.standard_normal((20_000, 8))
+@pytest.mark.parametrize("window", [None, 4])
+def test_ordinary_arguments_need_little_more_than_the_status(rng, window):
+    X, mask = rng.standard_normal((20_000, 3, 8)), rng.random(20_000) < 0.9
+    gaussian = StreamingCovariance(8, 20_000, window=window)
+    fit = RecursiveLeastSquares(8, 20_000, ridge=1.0, window=window)
     with threadpool_limits(1):
-        assert peak(model.update, x, x[:, 0], mask=x[:, 1] > -1) < 5 * len(x)
+        for model, rows in (gaussian, [X]), (fit, [X, X[..., 0]]):
+            assert peak(model.update_many, *rows, mask=mask[:, None]) < 5 * len(X)
+            assert peak(model.update, *(part[:, 0] for part in rows), mask=mask) < 5 * len(X)

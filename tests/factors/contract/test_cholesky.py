@@ -200,7 +200,7 @@ def test_threads_change_no_bit(backend, rng, semidefinite):
     assert one == three
 
 
-@pytest.mark.parametrize(("batch", "dim"), [(20000, 8), (80, LARGE)])  # LAPACK takes two copies of one item
+@pytest.mark.parametrize(("batch", "dim"), [(20000, 8), (41, LARGE)])  # 5% just covers NumPy's two copies of one
 def test_memory_is_the_result_and_little_more(batch, dim):
     A = np.tile(np.eye(dim), (batch, 1, 1))
     for out in None, A:

@@ -60,7 +60,8 @@ def test_insert_fails_item_by_item(hold, dtype, rng, position):
     A = reference.gram(builders.factors(rng, 9, 5, np.promote_types(dtype, np.float64)))
     L, column = reference.cholesky(without(A, position)).astype(dtype), A[..., position].copy()
     column[0, position], column[1, position], column[2, 3] = -1, 0, 100
-    column[3, 1], column[4, 3] = L[5, 3, 0], L[6, 3, 3] = builders.not_finite(dtype)[:2]
+    first, last = (1, 3) if dtype.kind == "c" else (0, -1)  # the diagonal entry's imaginary part is ignored
+    column[3, first], column[4, last] = L[5, 3, 0], L[6, 3, 3] = builders.not_finite(dtype)[:2]
     expected = [Status.NOT_POSITIVE_DEFINITE] * 3 + [Status.NOT_FINITE] * 2 + [Status.BAD_FACTOR] * 2 + [0, 0]
     held = hold(L)
     result, status = held.query("insert", position, column, return_status=True)
